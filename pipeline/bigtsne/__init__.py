@@ -1,0 +1,22 @@
+"""t-SNE for tens of millions of rows: fast, out of core and resumable."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from bigtsne.errors import BigTSNEError, InputError, Paused
+
+if TYPE_CHECKING:
+    from bigtsne.api import plan, run
+    from bigtsne.estimator import TSNE
+    from bigtsne.runs import Run, open
+
+__version__ = "0.1.0"
+__all__ = ["TSNE", "BigTSNEError", "InputError", "Paused", "Run", "open", "plan", "run"]
+_HOMES = {"TSNE": "estimator", "Run": "runs", "open": "runs", "plan": "api", "run": "api"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports wait until they are needed, so that `--help` and `status` answer at once."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bigtsne' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"bigtsne.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from bigtsne.cli.main import main
+
+main()

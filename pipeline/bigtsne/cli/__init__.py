@@ -1,0 +1,1 @@
+"""The command line: options and printing. Each command is one call of the library."""

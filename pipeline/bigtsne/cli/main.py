@@ -1,0 +1,93 @@
+"""The commands."""
+
+import json
+import os
+import sys
+from typing import Any
+
+import click
+
+import bigtsne
+from bigtsne.cli import report
+from bigtsne.cli.interrupts import PAUSED, stop_on_signals
+from bigtsne.cli.options import given, run_options
+from bigtsne.errors import BigTSNEError, InputError, Paused
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(bigtsne.__version__)
+def commands() -> None:
+    """t-SNE for tens of millions of rows. Start with `bigtsne demo`."""
+
+
+def _map(data: Any, out: str, quiet: bool, verbose: bool, **options: Any) -> None:
+    stop = stop_on_signals()
+    from bigtsne.cli.progress import listen
+
+    with listen(quiet, verbose) as listener:
+        done = bigtsne.run(data, out, listener=listener, stop=stop, **given(options))
+    if not quiet:
+        click.echo(f"{report.quality_line(done.quality)}\nmap: {done.path}/embedding\npicture: {done.picture}")
+
+
+@commands.command()
+@click.argument("data", metavar="INPUT")
+@click.option("--out", required=True, metavar="RUN", help="The run's folder or s3:// address.")
+@run_options
+def run(**options: Any) -> None:
+    """Map INPUT. The same command again resumes the run, or reuses it."""
+    _map(**options)
+
+
+@commands.command()
+@click.option("--rows", type=click.IntRange(100), help="Generate this many rows in place of the digits.")
+@click.option("--out", metavar="RUN", help="The run's folder. [default: bigtsne-demo, or bigtsne-demo-ROWS]")
+@run_options
+def demo(rows: int | None, out: str | None, labels: tuple[str, ...], **options: Any) -> None:
+    """Map 1,797 handwritten digits, and draw the picture."""
+    from bigtsne.demo import demo_data
+
+    data, own = demo_data(rows)
+    _map(data, out or "bigtsne-demo" + (f"-{rows}" if rows else ""), labels=labels or own, **options)
+
+
+@commands.command()
+@click.argument("data", metavar="INPUT")
+@click.option("--out", hidden=True, expose_value=False)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@run_options
+def plan(data: Any, as_json: bool, quiet: bool, verbose: bool, **options: Any) -> None:
+    """Forecast the memory, disk and time of a run."""
+    forecast = bigtsne.plan(data, **given(options))
+    click.echo(json.dumps(forecast, indent=2) if as_json else report.plan_text(forecast))
+
+
+@commands.command()
+@click.argument("path", metavar="RUN")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def status(path: str, as_json: bool) -> None:
+    """Show a run's state, settings, timings and quality."""
+    found = bigtsne.open(path).status
+    click.echo(json.dumps(found, indent=2) if as_json else report.status_text(found))
+
+
+@commands.command()
+@click.argument("path", metavar="RUN")
+@click.argument("output")
+@click.option("--force", is_flag=True, help="Replace OUTPUT if it exists.")
+def export(path: str, output: str, force: bool) -> None:
+    """Write a run's map to OUTPUT, a .npy file."""
+    bigtsne.open(path).export(output, force)
+
+
+def main() -> None:
+    # Kernels and tasks have threads of their own; idle BLAS threads would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        commands(prog_name="bigtsne")
+    except Paused:
+        click.echo("the run is paused; the same command resumes it", err=True)
+        sys.exit(PAUSED)
+    except (BigTSNEError, OSError, MemoryError) as error:
+        click.echo(f"Error: {error or 'out of memory'}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,71 @@
+"""P as the optimiser sees it: whole or sampled, held in memory as far as it fits and streamed beyond."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigtsne.descent.schedule import ALL
+from bigtsne.kernels.graph import SLACK, Graph, thin
+from bigtsne.kernels.team import Team, ticket
+
+EDGE_BYTES, ROW_BYTES = 6, 8
+
+
+class StoredGraph(NamedTuple):
+    load: Callable[[int], Graph]
+    starts: list[int]  # the first row of each partition, and then the number of rows
+    sizes: list[int]  # edges in each partition
+
+
+class Edges:
+    def __init__(self, stored: StoredGraph, seed: int, budget: int, team: Team) -> None:
+        self.stored, self._seed, self._team = stored, seed, team
+        # A loading thread holds a partition, and its sample or its row sums. Loading may take a third of the budget.
+        loading = 3 * (max(stored.sizes) * EDGE_BYTES + stored.starts[1] * ROW_BYTES) // 2
+        self._loaders = min(max(budget // 3 // loading, 1), team.size)
+        self._budget = budget - self._loaders * loading
+        self._kind: tuple[int, int] | None = None
+        self._held = 0  # partitions, from the first
+
+    def _load(self, part: int) -> Graph:
+        keep, draw = self._kind or (ALL, 0)
+        graph = self.stored.load(part)
+        return graph if keep == ALL else thin(graph, keep, np.random.default_rng([self._seed, draw, part]))
+
+    def use(self, keep: int, draw: int = 0) -> None:
+        """Switch to `keep` sampled edges a row, or to all of them."""
+        kind, starts = (keep, 0 if keep == ALL else draw), np.array(self.stored.starts)
+        if kind == self._kind:
+            return
+        ends = np.cumsum([0, *self.stored.sizes]) if keep == ALL else starts * keep
+        held = max(int(np.searchsorted(ends * EDGE_BYTES + starts * ROW_BYTES, self._budget, "right")) - 1, 0)
+        self._kind, self._held, self._resident = kind, held, None  # free the old edges before the new ones come
+        joined = Graph(np.zeros(starts[held] + 1, np.int64), *(np.zeros(ends[held] + SLACK, t) for t in ("u4", "u2")))
+
+        def fill(part: int) -> None:
+            graph, (begin, end) = self._load(part), ends[part : part + 2]
+            joined.offsets[starts[part] + 1 : starts[part + 1] + 1] = graph.offsets[1:] + begin
+            joined.columns[begin:end], joined.weights[begin:end] = graph.columns[:-SLACK], graph.weights[:-SLACK]
+
+        self._team.map(fill, range(held), self._loaders)
+        self._resident = joined
+
+    def _partition(self, part: int) -> Graph:
+        if self._resident is None or part >= self._held:
+            return self._load(part)
+        starts = self.stored.starts
+        return self._resident._replace(offsets=self._resident.offsets[starts[part] : starts[part + 1] + 1])
+
+    def each(self, work: Callable[[Graph, int], Any]) -> list[Any]:
+        """work(partition, its first row) for each partition, in order."""
+        parts = len(self.stored.sizes)
+        width = None if self._held == parts else self._loaders
+        return self._team.map(lambda part: work(self._partition(part), self.stored.starts[part]), range(parts), width)
+
+    def run(self, kernel: Callable[..., None], *args: Any) -> None:
+        """kernel(ticket, graph, its first row, *args) over all rows. Rows are independent, so any split is alike."""
+        self._team.run(kernel, self._resident, 0, *args)
+        streamed = range(self._held, len(self.stored.sizes))
+        if streamed:
+            self._team.map(lambda p: kernel(ticket(), self._load(p), self.stored.starts[p], *args), streamed, self._loaders)

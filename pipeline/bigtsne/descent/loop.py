@@ -1,0 +1,54 @@
+"""The descent itself: explicit state, one step at a time."""
+
+import numpy as np
+
+from bigtsne.descent.edges import Edges
+from bigtsne.descent.forces import Forces, to_axes
+from bigtsne.descent.schedule import ALL, moves
+from bigtsne.kernels.maths import Array, f4, padded
+from bigtsne.kernels.team import Team
+from bigtsne.kernels.update import State, move
+from bigtsne.settings import Settings
+
+LONGEST_STEP = 5.0
+ROWS_PER_THREAD = 2000  # with fewer, waking a thread costs more than it saves
+
+
+def threads_for(rows: int, settings: Settings, threads: int) -> int:
+    return min(threads, max(rows // (ROWS_PER_THREAD // 8 if settings.theta == 0 else ROWS_PER_THREAD), 1))
+
+
+def fresh_state(points: Array) -> State:
+    y = to_axes(points)
+    return State(y, np.zeros_like(y), np.ones(y.shape[1], f4))
+
+
+class Descent:
+    """The state after a given number of steps is the same however the run was split or shared."""
+
+    def __init__(self, state: State, step: int, mass: Array, edges: Edges, settings: Settings, team: Team) -> None:
+        self.state, self.step, self.moves = state, step, moves(len(mass), settings)
+        self._rows, self._edges, self._settings, self._team = len(mass), edges, settings, team
+        # Dividing a step by the row's share of P lets hubs and hermits settle alike. Classic does not.
+        self._mass = np.ones(padded(self._rows), f4)
+        if settings.schedule == "fast":
+            self._mass[: self._rows] = mass
+        self._forces = Forces(self._rows, settings.dims, settings.dof, edges, team)
+        self._forces.look_at(state.y)
+
+    def advance(self) -> None:
+        now = self.moves[self.step]
+        self._edges.use(now.edges, now.draw)
+        gradient = self._forces.gradient(now.exaggeration, now.theta)
+        self._team.run(move, self.state, gradient, self._mass, now.rate, now.momentum, LONGEST_STEP)
+        self._forces.look_at(self.state.y)
+        self.step += 1
+
+    def cost(self) -> float:
+        self._edges.use(ALL)
+        return self._forces.cost(self._settings.theta / 2)
+
+    def points(self) -> Array:
+        """The map, centred, a point a row."""
+        y = self.state.y[: self._settings.dims, : self._rows]
+        return np.ascontiguousarray((y - y.mean(1, np.float64, keepdims=True).astype(f4)).T)

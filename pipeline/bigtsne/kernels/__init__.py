@@ -1,0 +1,1 @@
+"""Numba kernels and the wrappers that allocate for them: arrays in, arrays out."""

@@ -1,0 +1,225 @@
+"""Every option, once. The command line, the TOML file, the Python API and the run record come from here."""
+
+import dataclasses
+import math
+import numbers
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bigtsne.errors import InputError
+
+FLAT_METRICS = ("euclidean", "cosine")  # every engine takes these
+OTHER_METRICS = (
+    "manhattan", "chebyshev", "canberra", "braycurtis", "correlation", "spearmanr", "haversine", "hellinger",
+    "jensen_shannon", "symmetric_kl", "wasserstein_1d", "hamming", "jaccard", "dice", "matching", "kulsinski",
+    "rogerstanimoto", "russellrao", "sokalsneath", "sokalmichener", "yule",
+)  # fmt: skip
+METRIC_ALIASES = {"l2": "euclidean", "minkowski": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+INITS = ("pca", "random", "spectral")
+Parser = Callable[[Any], Any]
+
+
+def _number(kind: type, wanted: str, allowed: Callable[[float], bool]) -> Parser:
+    def parse(value: Any) -> Any:
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            raise ValueError(wanted) from None
+        if isinstance(value, bool) or not math.isfinite(number) or kind(number) != number or not allowed(number):
+            raise ValueError(wanted)
+        return kind(number)
+
+    return parse
+
+
+def _choice(*choices: str, aliases: dict[str, str] | None = None) -> Parser:
+    def parse(value: Any) -> str:
+        name = str(value).lower()
+        name = (aliases or {}).get(name, name)
+        if name not in choices:
+            raise ValueError("one of " + ", ".join(choices))
+        return name
+
+    return parse
+
+
+def _several(item: Parser) -> Parser:
+    """One value, a list of them, or text with commas."""
+
+    def parse(value: Any) -> tuple[Any, ...]:
+        values = [value] if isinstance(value, str | numbers.Number) else list(value)
+        pieces = [piece for v in values for piece in (v.split(",") if isinstance(v, str) else [v])]
+        if not pieces:
+            raise ValueError("at least one value")
+        return tuple(item(piece) for piece in pieces)
+
+    return parse
+
+
+def _amount(reader: str, wanted: str) -> Parser:
+    def parse(value: Any) -> float:
+        import dask.utils
+
+        if reader == "parse_bytes" and isinstance(value, str):
+            value = re.sub(r"(?i)([kmgt])$", r"\1iB", value.strip())  # as SLURM and Docker read 16G
+        try:
+            amount = getattr(dask.utils, reader)(value)
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise ValueError(wanted) from None
+        if not str(value)[:1].isdigit() or not amount > 0:
+            raise ValueError(wanted)
+        return amount
+
+    return parse
+
+
+def _flag(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError("true or false")
+    return bool(value)
+
+
+def _start(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+_count = _number(int, "a whole number of 1 or more", lambda x: x >= 1)
+_positive = _number(float, "a number above 0", lambda x: x > 0)
+_one_or_more = _number(float, "a number of 1 or more", lambda x: x >= 1)
+_size = _amount("parse_bytes", "a size such as 16G or 500MiB")
+_duration = _amount("parse_timedelta", "a duration such as 90s, 30m or 4h")
+
+
+def option(default: Any, parse: Parser, metavar: str | None, text: str, repeat: bool = False) -> Any:
+    """A field with its check and its help. No metavar makes it a flag."""
+    metadata = {"parse": parse, "metavar": metavar, "help": text, "repeat": repeat}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def flag_name(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class _Options:
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            try:
+                object.__setattr__(self, field.name, field.default if value is None else field.metadata["parse"](value))
+            except (TypeError, ValueError) as wanted:
+                raise InputError(f"{flag_name(field.name)} is {value!r}; it must be {wanted}") from None
+
+
+@dataclass(frozen=True)
+class Settings(_Options):
+    """What decides the map."""
+
+    key: str | None = option(None, str, "NAME", "The array to read within a container, such as obsm/X_pca.")
+    columns: tuple[str, ...] | None = option(
+        None, _several(str), "A,B", "The columns to use: names, or numbers and ranges from 0, such as 0,7-17."
+    )
+    bad_rows: str = option("fail", _choice("fail", "skip"), "fail|skip", "What to do with rows that hold NaN or infinity.")
+    missing_chunks: str = option(
+        "fail", _choice("fail", "fill"), "fail|fill", "What to do with zarr rows that have no stored chunk."
+    )
+    arcsinh: float | None = option(None, _positive, "COFACTOR", "Replace each value x by arcsinh(x / COFACTOR).")
+    standardize: bool = option(False, _flag, None, "Give each column mean 0 and variance 1.")
+    pca: int | None = option(None, _count, "N", "Keep the first N principal components.")
+    metric: str = option(
+        "euclidean",
+        _choice(*FLAT_METRICS, *OTHER_METRICS, aliases=METRIC_ALIASES),
+        "NAME",
+        "euclidean, cosine, or one of pynndescent's, such as manhattan or correlation.",
+    )
+    perplexity: tuple[float, ...] | None = option(
+        None, _several(_one_or_more), "P", "The effective number of neighbours; repeat to mix scales. [default: 30]", True
+    )
+    affinity: str = option(
+        "perplexity", _choice("perplexity", "uniform"), "perplexity|uniform", "How a row weighs its neighbours."
+    )
+    neighbors: int | None = option(None, _count, "K", "Neighbours for each row. [default: 3 x perplexity; 15 if uniform]")
+    search: str = option(
+        "auto", _choice("auto", "scan", "nndescent", "exact"), "auto|scan|nndescent|exact", "The neighbour search."
+    )
+    recall: float = option(
+        0.95, _number(float, "above 0 and at most 1", lambda x: 0 < x <= 1), "R", "The share of true neighbours to find."
+    )
+    dims: int = option(2, _count, "N", "Dimensions of the map: 1, 2 or 3, or any with --theta 0.")
+    dof: float = option(1.0, _positive, "X", "Degrees of freedom; below 1, the map splits into finer clusters.")
+    exaggeration: float = option(1.0, _positive, "X", "Extra attraction to the end; above 1, clusters are tighter.")
+    init: Any = option("pca", _start, "pca|random|spectral|FILE", "The start. A .npy file has a row for each input row.")
+    schedule: str | None = option(
+        None, _choice("fast", "classic"), "fast|classic", "The descent; classic is openTSNE's. [default: fast]"
+    )
+    iterations: int | None = option(None, _count, "N", "Stretch the schedule's phases to this many steps in all.")
+    early_exaggeration: float = option(12.0, _positive, "X", "Extra attraction in the first phase.")
+    learning_rate: float | None = option(None, _positive, "X", "A fixed rate, on openTSNE's scale; selects classic.")
+    theta: float = option(
+        0.5, _number(float, "from 0 to 1", lambda x: 0 <= x <= 1), "X", "Coarseness of the repulsion; 0 is exact t-SNE."
+    )
+    seed: int = option(0, _number(int, "a whole number from 0 to 2^53", lambda x: 0 <= x <= 2**53), "N", "Moves the start.")
+    restarts: int = option(1, _count, "N", "Descend from N seeds on one P, and keep the lowest KL.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.learning_rate is not None and self.schedule == "fast":
+            raise InputError("--learning-rate selects the classic schedule; leave out --schedule fast")
+        if self.dims > 3 and self.theta > 0:
+            raise InputError(f"--dims is {self.dims}; it must be 1, 2 or 3, unless --theta 0 asks for exact t-SNE")
+        if self.metric in OTHER_METRICS and self.search == "scan":
+            raise InputError(f"--search scan takes euclidean and cosine; for {self.metric} use auto, nndescent or exact")
+        if self.affinity == "uniform" and self.perplexity is not None:
+            raise InputError("--affinity uniform has no perplexity; set the number of neighbours with --neighbors")
+        object.__setattr__(self, "schedule", self.schedule or ("fast" if self.learning_rate is None else "classic"))
+        if self.affinity == "perplexity":
+            object.__setattr__(self, "perplexity", self.perplexity or (30.0,))
+            if self.neighbors is not None and self.neighbors < max(self.scales):
+                raise InputError(f"--neighbors {self.neighbors} is too few for a perplexity of {max(self.scales):g}")
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        """The perplexities: none under uniform weights."""
+        return self.perplexity or ()
+
+    @property
+    def given_start(self) -> bool:
+        return not (isinstance(self.init, str) and self.init in INITS)
+
+    def record(self) -> dict[str, Any]:
+        """As JSON. One perplexity is a number, and several are a list."""
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        values["init"] = self.init if isinstance(self.init, str) else "array"
+        values["perplexity"] = self.scales[0] if len(self.scales) == 1 else self.perplexity
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+
+@dataclass(frozen=True)
+class Resources(_Options):
+    """How the work is done. None of this changes the map."""
+
+    threads: int | None = option(None, _count, "N", "Threads on this machine. [default: the cores allowed]")
+    memory: int | None = option(None, _size, "SIZE", "Budget for the whole job, such as 16G. [default: what is free]")
+    workers: int | None = option(None, _count, "N", "Start this many local Dask worker processes.")
+    scheduler: str | None = option(None, os.fspath, "ADDRESS|FILE", "Use a running Dask cluster.")
+    dashboard: bool = option(False, _flag, None, "With --workers, serve Dask's dashboard on loopback.")
+    time_limit: float | None = option(None, _duration, "TIME", "Checkpoint and exit with 75 after this long, such as 4h.")
+    checkpoint_every: float = option(60.0, _duration, "TIME", "Time between checkpoints of the descent, in seconds.")
+    reuse: str | None = option(None, os.fspath, "RUN", "Take over every stage of another run that matches.")
+    force: bool = option(False, _flag, None, "If the input or settings changed, set the old map aside and redo the rest.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.workers and self.scheduler:
+            raise InputError("--workers starts a cluster and --scheduler joins one; give only one of them")
+
+
+def split_options(options: dict[str, Any]) -> tuple[Settings, Resources]:
+    names = [[field.name for field in dataclasses.fields(kind)] for kind in (Settings, Resources)]
+    for name in options.keys() - {*names[0], *names[1]}:
+        raise InputError(f"there is no option {name!r}; the options are {', '.join(names[0] + names[1])}")
+    settings, resources = ({name: options[name] for name in some if name in options} for some in names)
+    return Settings(**settings), Resources(**resources)

@@ -1,0 +1,1 @@
+"""The pipeline: ingest, partition, neighbors, affinities, optimize and finish."""

@@ -1,0 +1,155 @@
+"""What each step will cost, from the data's shape alone. benchmarks/forecast.py holds it against real runs."""
+
+from typing import Any, NamedTuple
+
+from bigtsne.cluster.pool import Capacity
+from bigtsne.descent.schedule import ALL, phases
+from bigtsne.errors import InputError
+from bigtsne.settings import OTHER_METRICS
+from bigtsne.sources.base import Source
+from bigtsne.stages.layout import CELL_ROWS, Layout
+from bigtsne.store.run import STAGES
+
+MIB = 1 << 20
+EDGES_PER_NEIGHBOR = 1.7  # in symmetric P: 1 if all were mutual, 2 if none were; real data has 1.3 to 1.7
+KEPT_NEIGHBOR_BYTES = 128 * MIB  # raw neighbours larger than this are freed as soon as P has them
+MULTIPLY_ADDS = 4e10  # a second, on one core
+
+
+class Cost(NamedTuple):
+    parts: int
+    memory: float  # of one task
+    seconds: float  # of all tasks, on one core
+    disk: float = 0
+    arrays: int = 1  # in a part
+
+
+def edges(layout: Layout) -> float:
+    return layout.rows * min(EDGES_PER_NEIGHBOR * layout.k, layout.rows - 1)
+
+
+def graph_bytes(layout: Layout) -> float:
+    return 6 * edges(layout) + 12 * layout.rows
+
+
+def keeps_neighbors(layout: Layout) -> bool:
+    return 8 * layout.rows * layout.k <= KEPT_NEIGHBOR_BYTES
+
+
+def descent_bytes(layout: Layout, threads: int) -> int:
+    """The optimiser's memory apart from P: its state, and the larger of the tree and the mesh."""
+    settings, axes = layout.settings, max(layout.settings.dims, 2)
+    spectral = not settings.given_start and settings.init == "spectral"
+    return layout.rows * (12 + 20 * axes + 26 + 8 * axes + 160 * axes * spectral) + (24 + threads) * MIB
+
+
+def _partition_bytes(layout: Layout) -> float:
+    return 6 * edges(layout) / layout.rows * min(layout.partition_rows, layout.rows)
+
+
+def _reading(layout: Layout, source: Source) -> float:
+    """A decoded band of the input with the decoder's own copy, and a slice as float64."""
+    height = layout.slices(0)[0][1]
+    band = 2 * min(source.chunk_rows + height, layout.input_rows) * source.row_bytes
+    return band + 24 * height * layout.input_width
+
+
+def _search_bytes(layout: Layout) -> float:
+    settings, height = layout.settings, min(layout.partition_rows, layout.rows)
+    if settings.search == "nndescent" or settings.metric in OTHER_METRICS:
+        return min(3 * height, layout.rows) * (40 * layout.k + 16 * layout.width + 1000) + 400 * MIB
+    return height * (24 * layout.k + 4 * layout.width + 900) + 16 * MIB
+
+
+def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
+    """By step. Numbered steps share one entry."""
+    n, k, width, wide, dims = layout.rows, layout.k, layout.width, layout.input_width, layout.settings.dims
+    reading, values, block = _reading(layout, source), layout.input_rows * wide, min(layout.block_rows, n) * width
+    bucket, cells = min(1.3 * n / layout.buckets, n) * (width + 1), 4 * width * n / CELL_ROWS
+    sample, judged = min(max(512 * layout.buckets, 8192), n) * width, layout.judged_rows
+    basis = wide * (wide if layout.pca_passes == 1 else width + 30)
+    height, probed = min(layout.partition_rows, n), min(n, 400 * n**0.22 * max(k / 90, 1))
+    plan = phases(n, layout.settings)
+    pulls = sum(phase.steps * (edges(layout) if phase.edges == ALL else n * phase.edges) for phase in plan)
+    push = 4e-10 * n if layout.settings.theta == 0 else 1.5e-7 if dims == 3 else 2e-8
+    state = 4 * n * (2 * max(dims, 2) + 1)
+    return {
+        "survey": Cost(layout.blocks, reading, 2e-9 * values),
+        "moments": Cost(layout.blocks, reading, 6e-9 * values, 16 * wide * layout.blocks, 2),
+        "scales": Cost(1, 64 * wide, 0, 16 * wide, 2),
+        "products": Cost(layout.blocks, reading + 32 * basis, 3e-9 * values + n * basis / 2e10, 8 * basis * layout.blocks),
+        "axes": Cost(1, 48 * basis, basis**1.5 / 5e9, 8 * wide * (width + 30)),
+        "sample": Cost(layout.blocks, reading, 1e-9 * values, 8 * sample),
+        "regions": Cost(1, 32 * sample, 50 * layout.buckets * sample / MULTIPLY_ADDS, 32 * width * (layout.buckets + 3), 4),
+        "shuffled": Cost(layout.blocks, reading + 14 * block, 6e-9 * values, 4 * n * (width + 1), 2),
+        "rows": Cost(layout.buckets, 10 * bucket, n * (3e-7 + 2 * bucket / CELL_ROWS / MULTIPLY_ADDS), 4 * n * (width + 1) + cells, 4),
+        "cells": Cost(1, 2 * cells, 0, 1.2 * cells, 3),
+        "queries": Cost(1, cells + 8 * judged * width + 8 * MIB, 0, 4 * judged * (width + 2), 2),
+        "candidates": Cost(layout.buckets, cells + judged * (24 * k + 4 * width + 600) + 64 * MIB, judged * n * width / MULTIPLY_ADDS, 8 * judged * k * layout.buckets, 2),
+        "truth": Cost(1, 80 * judged * k, 0, 8 * judged * (k + 11), 3),
+        "pilot": Cost(1, cells + 64 * judged * k + 64 * MIB, 0.2),
+        "neighbors": Cost(layout.partitions, cells + _search_bytes(layout), n * (2e-6 + probed * width / MULTIPLY_ADDS), 8 * n * k, 2),
+        "outbox": Cost(layout.partitions, 17 * height * k, 1e-8 * n * k, 4 * n * (k + 8), 2),
+        "graph": Cost(layout.partitions, 24 * height * k, 2e-8 * n * k, graph_bytes(layout), 4),
+        "summary": Cost(1, MIB, 0),
+        "projected": Cost(layout.buckets, 5 * bucket, 1e-9 * n * width, 4 * n * dims),
+        "descent": Cost(
+            layout.settings.restarts,
+            descent_bytes(layout, threads) + 2 * _partition_bytes(layout),
+            layout.settings.restarts * (6e-10 * pulls + push * n * sum(phase.steps for phase in plan)),
+            3 * state + 4 * n * dims * layout.settings.restarts,
+            10,
+        ),
+        "finish": Cost(1, (12 * dims + 8) * layout.input_rows, 2e-7 * n, 8 * layout.input_rows * dims, 2 + n // 2**21),
+        "drawing": Cost(1, (5 * dims + 12) * layout.input_rows + min(40 * n, 80 * MIB) + 48 * MIB, 0.1 + 5e-8 * n, 4 * MIB),
+    }  # fmt: skip
+
+
+def cost_of(table: dict[str, Cost], name: str) -> Cost:
+    return table[name.rstrip("0123456789")]
+
+
+def _gib(size: float) -> str:
+    return f"{size / 2**30 + 0.005:.2f} GiB"
+
+
+def check_fits(steps: list[Any], table: dict[str, Cost], capacity: Capacity) -> None:
+    """Refuse a job whose hungriest task cannot run even alone."""
+    short = [(cost_of(table, s.name).memory, s) for s in steps]
+    short = [(need, s) for need, s in short if need > (capacity.large.memory if s.large else capacity.task_memory)]
+    if short:
+        need, step = max(short, key=lambda pair: pair[0])
+        has = capacity.large.memory if step.large else capacity.task_memory
+        raise InputError(
+            f"this job does not fit in memory: the {step.stage} stage needs {_gib(need + capacity.overhead)} on one"
+            f" worker, which has {_gib(has + capacity.overhead - 2**30 / 200)}. Give it more (--memory); see `bigtsne plan`"
+        )
+
+
+def forecast(layout: Layout, steps: list[Any], table: dict[str, Cost], capacity: Capacity) -> list[dict[str, Any]]:
+    """For each stage: peak memory of the whole job, peak disk and files, and seconds. `steps` are in running order."""
+    stages = {name: {"name": name, "peak_bytes": 0, "disk_bytes": 0, "files": 0, "tasks": 0, "seconds": 0.0} for name in STAGES}
+    stored: dict[str, tuple[float, int]] = {}
+    for step in steps:
+        cost, stage = cost_of(table, step.name), stages[step.stage]
+        width = 1 if step.large else max(min(capacity.slots, cost.parts, int(capacity.large.memory // cost.memory)), 1)
+        memory, disk = cost.memory * width, cost.disk
+        if step.name == "descent":
+            memory = max(min(memory + graph_bytes(layout), capacity.large.memory), memory)
+        if step.name == "neighbors" and not keeps_neighbors(layout):
+            disk *= min(wave(capacity) / cost.parts, 1)
+        files = cost.parts * (2 + 3 * cost.arrays) + 2
+        stored[step.name] = disk + 4096 * files, files
+        stage["peak_bytes"] = max(stage["peak_bytes"], int(memory + capacity.overhead))
+        for name, total in zip(("disk_bytes", "files"), zip(*stored.values(), strict=True), strict=True):
+            stage[name] = max(stage[name], int(sum(total)))
+        stage["tasks"] += cost.parts
+        stage["seconds"] += cost.seconds / (capacity.large.threads if step.large else width)
+        for freed in (*step.frees, *([step.follows] if step.follows and not keeps_neighbors(layout) else [])):
+            stored.pop(freed.name, None)
+    return list(stages.values())
+
+
+def wave(capacity: Capacity) -> int:
+    """Partitions whose raw neighbours are on disk at once."""
+    return 8 * capacity.slots

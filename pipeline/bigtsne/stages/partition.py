@@ -1,0 +1,108 @@
+"""Partition: rows go to buckets of nearby regions, and each bucket is cut into k-means cells."""
+
+import math
+
+import numpy as np
+
+from bigtsne.kernels.cells import assign, cut_into_cells, kmeans
+from bigtsne.kernels.maths import Array, f4
+from bigtsne.kernels.nearest import group
+from bigtsne.kernels.team import one_blas_thread
+from bigtsne.settings import FLAT_METRICS
+from bigtsne.stages.job import Job, Step
+from bigtsne.stages.layout import CELL_ROWS
+from bigtsne.stages.prepare import RECIPE, SAMPLE, SCALE_FREE_METRICS, leading_axes, prepared, unit
+from bigtsne.store.parts import Segmented
+
+REGIONS_PER_BUCKET = 8
+FARTHEST = 2.0**50  # from the origin, in typical spreads: squared distances then stay within float32
+START_AXES = 8
+
+
+def _frame(job: Job, sample: Array) -> tuple[Array, float]:
+    """An origin among the rows and a power of two for their spread, so that float32 loses the least."""
+    metric, some = job.settings.metric, sample[:: max(len(sample) // 1024, 1)]
+    origin = np.median(some, axis=0) if metric in (*FLAT_METRICS, "manhattan", "chebyshev") else np.zeros(some.shape[1])
+    if metric not in SCALE_FREE_METRICS:
+        return origin, 1.0 if job.settings.standardize else 1 / unit(job)
+    spreads = np.abs(some - origin).max(1)
+    typical = np.median(spreads[spreads > 0]) if spreads.any() else 1
+    return origin, math.ldexp(1, min(-math.frexp(typical)[1], 1023))
+
+
+def _narrow(rows: Array, origin: Array, scale: float) -> Array:
+    rows -= origin
+    with np.errstate(over="ignore"):
+        return np.clip(np.multiply(rows, scale, out=np.empty(rows.shape, f4), casting="unsafe"), -FARTHEST, FARTHEST)
+
+
+def _start_axes(sample: Array) -> Array:
+    """The main axes of the sample, by subspace iteration. The farthest rows are left out."""
+    reach = np.abs(sample).max(1)
+    rows = sample[reach <= 8 * np.quantile(reach, 0.99)][:: max(sample.size >> 21, 1)].astype(np.float64)
+    rows -= rows.mean(0)
+    with one_blas_thread():
+        if rows.shape[1] <= 128:
+            return leading_axes(rows.T @ rows, None, START_AXES)
+        basis = np.random.default_rng(0).standard_normal((rows.shape[1], 2 * START_AXES))
+        for _ in range(6):
+            basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
+        return leading_axes(rows.T @ (rows @ basis), basis, START_AXES)
+
+
+def _regions(job: Job, _: int) -> None:
+    sample = np.concatenate([part.array("rows") for part in job.parts(SAMPLE)])
+    origin, scale = _frame(job, sample)
+    sample, buckets = _narrow(sample, origin, scale), job.layout.buckets
+    centres = kmeans(sample, 1 if buckets == 1 else REGIONS_PER_BUCKET * buckets)
+    # Each region gets a stretch of the buckets in proportion to its rows.
+    bounds = np.cumsum([0, *np.bincount(assign(sample, centres), minlength=len(centres))]) * (buckets / len(sample))
+    job.part(REGIONS).commit({"scale": scale}, origin=origin, centres=centres, bounds=bounds, axes=_start_axes(sample))
+
+
+def _shuffle(job: Job, block: int) -> None:
+    regions, buckets = job.part(REGIONS), job.layout.buckets
+    origin, scale, bounds = regions.array("origin"), regions.record()["scale"], regions.array("bounds")
+    slices = [(ids, _narrow(rows, origin, scale)) for ids, rows in prepared(job, block)]
+    ids, rows = (np.concatenate(arrays) for arrays in zip(*slices, strict=True))
+    del slices
+    region = assign(rows, regions.array("centres")) if len(rows) else ids
+    # A region too large for one bucket, such as a heap of copies, is dealt out over its stretch.
+    stretch = np.diff(bounds)[region]
+    place = bounds[region] + stretch * np.where(stretch > 1, np.random.default_rng(block).random(len(ids)), 0.5)
+    members = group(np.minimum(place.astype(np.int32), buckets - 1), buckets)
+    table = np.empty((len(rows), rows.shape[1] + 1), f4)  # the last column holds the int32 row number
+    table[:, :-1], table[:, -1] = rows[members.askers], ids[members.askers].view(f4)
+    job.part(SHUFFLED, block).commit(table=Segmented(table, np.append(members.begin, len(rows))))
+
+
+def _cut(job: Job, bucket: int) -> None:
+    parts = job.parts(SHUFFLED)
+    index = [part.index("table")[bucket : bucket + 1].copy() for part in parts]
+    ends = np.cumsum([0, *(one[0, 1] - one[0, 0] for one in index)])
+    table = np.empty((ends[-1], job.layout.width + 1), f4)
+    for part, one, begin, end in zip(parts, index, ends, ends[1:], strict=False):
+        part.segments("table", one, table[begin:end])
+    rows, ids = np.ascontiguousarray(table[:, :-1]), table[:, -1].view(np.int32).copy()
+    del table
+    job.check()
+    order, sizes, centres = cut_into_cells(rows, CELL_ROWS) if len(rows) else (ids, ids, rows)
+    offsets = np.cumsum([0, *sizes])
+    job.part(ROWS, bucket).commit(rows=Segmented(rows[order], offsets), ids=ids[order], centres=centres)
+
+
+def _catalogue(job: Job, _: int) -> None:
+    """One table of all cells, so that a task need not open every bucket."""
+    parts = job.parts(ROWS)
+    index = [part.index("rows") for part in parts]
+    job.part(CELLS).commit(
+        centres=np.concatenate([part.array("centres") for part in parts]),
+        segments=np.concatenate(index),
+        firsts=np.cumsum([0, *map(len, index)]),
+    )
+
+
+REGIONS = Step("partition", "regions", _regions, needs=(*RECIPE, SAMPLE), frees=(SAMPLE,))
+SHUFFLED = Step("partition", "shuffled", _shuffle, lambda layout: layout.blocks, (*RECIPE, REGIONS))
+ROWS = Step("partition", "rows", _cut, lambda layout: layout.buckets, (SHUFFLED,), frees=(SHUFFLED,))
+CELLS = Step("partition", "cells", _catalogue, needs=(ROWS,))

@@ -1,0 +1,66 @@
+"""What the caller asks for, checked before anything is written."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bigtsne.errors import InputError
+from bigtsne.settings import INITS, Resources, Settings
+from bigtsne.sources import open_source
+from bigtsne.sources.base import Array, Source
+from bigtsne.sources.labels import gather_labels
+from bigtsne.stages.layout import Layout
+from bigtsne.store.labels import Labels
+from bigtsne.store.objects import Objects, open_objects
+from bigtsne.store.run import check_destination, read_run
+
+FARTHEST_START = 1e15
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Source
+    layout: Layout
+    resources: Resources
+    labels: list[Labels]
+    start: Array | None
+    donor: Objects | None
+
+
+def _read_start(settings: Settings, rows: int) -> Array:
+    init = settings.init
+    if isinstance(init, str) and not os.path.exists(init):
+        raise InputError(f"--init is {init!r}; it must be one of {', '.join(INITS)}, or a file that exists")
+    source = open_source(init, Settings())
+    if (source.rows, source.width) != (rows, settings.dims):
+        raise InputError(f"--init is {source.rows:,} x {source.width}, and the map will be {rows:,} x {settings.dims}")
+    with np.errstate(over="ignore"):
+        points = np.array(source.slice(0, rows), np.float32, order="C")
+    unusable = ~(np.abs(points) < FARTHEST_START).all(1)
+    if unusable.any() and settings.bad_rows == "fail":
+        raise InputError(f"row {unusable.argmax()} of --init is NaN or beyond {FARTHEST_START:g}")
+    points[unusable] = 0
+    return points
+
+
+def check_apart(objects: Objects, *inputs: Any) -> None:
+    """A run must not lie in an input, nor an input in a run, where it could be replaced."""
+    for given in inputs:
+        if isinstance(given, str | os.PathLike):
+            ours, theirs = (Path(a if "://" in a else os.path.realpath(a)) for a in (objects.address, open_objects(given).address))
+            if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
+                raise InputError(f"--out {objects.address} and the input {given} overlap; choose a folder outside the input")
+    check_destination(objects)
+
+
+def make_request(data: Any, settings: Settings, resources: Resources, labels: Any = None) -> Request:
+    source = open_source(data, settings)
+    layout = Layout(source.rows, source.width, source.rows, settings).check()
+    donor = open_objects(resources.reuse) if resources.reuse else None
+    if donor is not None:
+        read_run(donor)
+    start = _read_start(settings, source.rows) if settings.given_start else None
+    return Request(source, layout, resources, gather_labels(labels, source.rows), start, donor)
