@@ -61,6 +61,8 @@ def _several(item: Parser) -> Parser:
 
 def _amount(reader: str, wanted: str) -> Parser:
     def parse(value: Any) -> float:
+        if isinstance(value, numbers.Real):
+            return (int if reader == "parse_bytes" else float)(_number(float, wanted, lambda x: x > 0)(value))
         import dask.utils
 
         if reader == "parse_bytes" and isinstance(value, str):

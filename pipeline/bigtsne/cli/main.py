@@ -1,5 +1,6 @@
 """The commands."""
 
+import gc
 import json
 import os
 import sys
@@ -80,14 +81,25 @@ def export(path: str, output: str, force: bool) -> None:
     bigtsne.open(path).export(output, force)
 
 
+def _status() -> int:
+    try:
+        commands(prog_name="bigtsne")
+    except SystemExit as leaving:
+        return int(leaving.code or 0)
+    except Paused:
+        click.echo("the run is paused; the same command resumes it", err=True)
+        return PAUSED
+    except (BigTSNEError, OSError, MemoryError) as error:
+        click.echo(f"Error: {str(error) or 'out of memory'}", err=True)
+        return 2 if isinstance(error, InputError) else 1
+    return 0
+
+
 def main() -> None:
     # Kernels and tasks have threads of their own; idle BLAS threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    try:
-        commands(prog_name="bigtsne")
-    except Paused:
-        click.echo("the run is paused; the same command resumes it", err=True)
-        sys.exit(PAUSED)
-    except (BigTSNEError, OSError, MemoryError) as error:
-        click.echo(f"Error: {error or 'out of memory'}", err=True)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    # Collecting during the imports, and taking the modules apart at exit, would be a fifth of a small run.
+    gc.set_threshold(200_000)
+    code = _status()
+    gc.freeze()
+    sys.exit(code)

@@ -10,7 +10,6 @@ from bigtsne.kernels.team import Team
 from bigtsne.kernels.update import State, move
 from bigtsne.settings import Settings
 
-LONGEST_STEP = 5.0
 ROWS_PER_THREAD = 2000  # with fewer, waking a thread costs more than it saves
 
 
@@ -40,7 +39,7 @@ class Descent:
         now = self.moves[self.step]
         self._edges.use(now.edges, now.draw)
         gradient = self._forces.gradient(now.exaggeration, now.theta)
-        self._team.run(move, self.state, gradient, self._mass, now.rate, now.momentum, LONGEST_STEP)
+        self._team.run(move, self.state, gradient, self._mass, now.pace)
         self._forces.look_at(self.state.y)
         self.step += 1
 

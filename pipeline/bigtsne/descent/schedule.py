@@ -8,6 +8,11 @@ import numpy as np
 from bigtsne.settings import Settings
 
 ALL = 0  # edges a row: no sampling
+LONGEST_STEP = 5.0
+# Under high momentum a point that overshoots coasts far out, where attraction is too weak to fetch it
+# back. Braking points that move uphill prevents that haze of strays.
+UPHILL_STEP = 1.5
+SMALL, MEDIUM = 5000, 40_000  # rows; less data can afford more steps on all of P, and needs them
 
 
 class Phase(NamedTuple):
@@ -17,35 +22,44 @@ class Phase(NamedTuple):
     rate: float  # in units of rows / exaggeration, for a gradient without the factor 4
     momentum: float
     coarseness: float = 1.0  # times theta
+    uphill: float = UPHILL_STEP
+    growth: float = 1.0  # the map is stretched by this much over the phase
 
 
 class Move(NamedTuple):
-    """The settings of one step. `rate` applies to the gradient times the number of rows."""
+    """The settings of one step."""
 
     edges: int
     draw: int  # which sample of the edges
     exaggeration: float
-    rate: float
-    momentum: float
     theta: float
+    pace: tuple[float, float, float, float, float]  # rate, momentum, longest step, longest uphill, growth
 
 
 def _fast(rows: int, early: float, late: float) -> list[Phase]:
-    import os
-    if os.environ.get("SCHED"):
-        return eval(os.environ["SCHED"])
+    if rows < SMALL:
+        return [
+            Phase(250, ALL, (early, early), 1, 0.8, 0.7, LONGEST_STEP),
+            Phase(25, ALL, (early, late), 1, 0.8, 0.7),
+            Phase(475, ALL, (late, late), 1, 0.8, 0.7),
+        ]
+    # A map's size is the slowest thing to converge, so it is helped along. Exaggerated maps stay small.
+    growth = 1 + min(max(1.8 * (rows / 70_000) ** 0.12 - 1, 0.5), 2) / max(late, 1) ** 2
+    opening = Phase(160, 16, (early, early), 1, 0.9, 1.2, LONGEST_STEP)
+    if rows < MEDIUM:
+        return [opening, Phase(100, 32, (early, late), 1, 0.9, 1.2), Phase(300, ALL, (late, late), 1, 0.9, growth=growth)]
     return [
-        Phase(160, 16, (early, early), 1, 0.9, 1.2),
-        Phase(100, 16, (early, late), 3, 0.95, 1.2),
-        Phase(120, 32, (late, late), 3, 0.95, 1.2),
-        Phase(25 if rows > 50000 else 100, ALL, (late, late), 1, 0.8),
+        opening,
+        Phase(100, 16, (early, late), 1.5, 0.95, 1.2),
+        Phase(110, 32, (late, late), 1.5, 0.95, 1.2, growth=growth),
+        Phase(25, ALL, (late, late), 1, 0.85),
     ]
 
 
 def _classic(rows: int, early: float, late: float, learning_rate: float | None) -> list[Phase]:
     def phase(steps: int, exaggeration: float) -> Phase:
-        rate = learning_rate or max(200, rows / exaggeration)
-        return Phase(steps, ALL, (exaggeration, exaggeration), rate * exaggeration / rows, 0.8)
+        rate = (learning_rate or max(200, rows / exaggeration)) * exaggeration / rows
+        return Phase(steps, ALL, (exaggeration, exaggeration), rate, 0.8, uphill=LONGEST_STEP)
 
     return [phase(250, early), phase(500, late)]
 
@@ -61,8 +75,10 @@ def phases(rows: int, settings: Settings) -> list[Phase]:
 
 
 def moves(rows: int, settings: Settings) -> list[Move]:
-    return [
-        Move(phase.edges, draw, float(e), phase.rate / float(e), phase.momentum, settings.theta * phase.coarseness)
-        for draw, phase in enumerate(phases(rows, settings))
-        for e in np.geomspace(*phase.exaggeration, phase.steps)
-    ]
+    steps, draw, before = [], 0, None
+    for phase in phases(rows, settings):
+        draw, before = draw + (phase.edges != before), phase.edges
+        for e in np.geomspace(*phase.exaggeration, phase.steps).tolist():
+            pace = phase.rate / e, phase.momentum, LONGEST_STEP, phase.uphill, phase.growth ** (1 / phase.steps)
+            steps.append(Move(phase.edges, draw, e, settings.theta * phase.coarseness, pace))
+    return steps

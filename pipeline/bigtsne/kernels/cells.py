@@ -60,10 +60,14 @@ def kmeans(rows: Array, count: int) -> Array:
 def cut_into_cells(rows: Array, size: int) -> tuple[Array, Array, Array]:
     """(order, cell sizes, cell means) for cells of about `size` rows and never over four times that."""
     centres = kmeans(rows, -(-len(rows) // size))
-    members = group(assign(rows, centres), len(centres))
+    # Rows that face the same other cells lie side by side, so the optimiser's gathers share cache lines.
+    near = nearest(rows, centres, min(3, len(centres)))
+    near = near.ordered(near.square).ids
+    facing = np.lexsort(near.T[:0:-1].astype(np.int16)) if len(centres) > 1 else np.arange(len(rows))
+    members = group(near[facing, 0], len(centres))
     cells = []
     for begin, end in zip(members.begin, members.end, strict=True):
-        cell = members.askers[begin:end]
+        cell = facing[members.askers[begin:end]]
         if len(cell) > 4 * size:  # copies, or rows so far from the others that k-means spent its centres there
             inner = kmeans(rows[cell], -(-len(cell) // size))
             parts = group(assign(rows[cell], inner), len(inner))

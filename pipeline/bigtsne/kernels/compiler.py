@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 import numba
 from numba.core import codegen, config
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
 settings: Any = config
@@ -51,13 +53,20 @@ def _one_compiler(folder: Path) -> Iterator[None]:
         yield
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """numba first loads its whole compiler, half a second's work that finished kernels have no use for."""
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep it on disk."""
     dispatcher: Any = numba.njit(**_FLAGS)(function)
     if CACHE is not None:
         theirs, settings.CACHE_DIR = settings.CACHE_DIR, str(CACHE)
         try:
-            dispatcher.enable_caching()
+            dispatcher._cache = _Cache(function)
         finally:
             settings.CACHE_DIR = theirs
         dispatcher.compile = _one_compiler(CACHE)(dispatcher.compile)

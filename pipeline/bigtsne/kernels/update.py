@@ -20,9 +20,10 @@ class State(NamedTuple):
 
 
 @kernel
-def move(shared: Any, state: Any, gradient: Any, mass: Any, rate: float, momentum: float, cap: float) -> None:
-    """Steps are divided by `mass` and are at most `cap` long. Gains per axis would square off the map."""
+def move(shared: Any, state: Any, gradient: Any, mass: Any, pace: Any) -> None:
+    """Steps are divided by `mass`. A gain for each axis, in place of one a point, would square off the map."""
     y, velocity, gains = state
+    rate, momentum, longest, uphill, growth = pace
     stride = y.shape[1]
     while True:
         begin = claim(shared) * PIECE
@@ -39,10 +40,11 @@ def move(shared: Any, state: Any, gradient: Any, mass: Any, rate: float, momentu
                 step = momentum * load(velocity, f) - gain * load(gradient, f)
                 store(velocity, f, step)
                 square += step * step
+            cap = where(slope < 0.0, longest, uphill)
             clip = cap / maximum(sqrt(square), cap)
             for f in range(at, y.size, stride):
                 store(velocity, f, load(velocity, f) * clip)
-                store(y, f, load(y, f) + load(velocity, f))
+                store(y, f, load(y, f) * growth + load(velocity, f))
 
 
 @kernel
