@@ -22,3 +22,7 @@ class Damaged(BigTSNEError):
 
     def __str__(self) -> str:
         return f"{self.key} in the run is missing or damaged; repeat the command that made the run to mend it"
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(f'{what} needs the extra "{extra}": in a clone of bigtsne, run pip install ".[{extra}]"')

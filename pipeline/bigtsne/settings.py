@@ -124,7 +124,9 @@ class Settings(_Options):
     columns: tuple[str, ...] | None = option(
         None, _several(str), "A,B", "The columns to use: names, or numbers and ranges from 0, such as 0,7-17."
     )
-    bad_rows: str = option("fail", _choice("fail", "skip"), "fail|skip", "What to do with rows that hold NaN or infinity.")
+    bad_rows: str = option(
+        "fail", _choice("fail", "skip"), "fail|skip", "What to do with rows that hold NaN or infinity."
+    )
     missing_chunks: str = option(
         "fail", _choice("fail", "fill"), "fail|fill", "What to do with zarr rows that have no stored chunk."
     )
@@ -138,22 +140,33 @@ class Settings(_Options):
         "euclidean, cosine, or one of pynndescent's, such as manhattan or correlation.",
     )
     perplexity: tuple[float, ...] | None = option(
-        None, _several(_one_or_more), "P", "The effective number of neighbours; repeat to mix scales. [default: 30]", True
+        None,
+        _several(_one_or_more),
+        "P",
+        "The effective number of neighbours; repeat to mix scales. [default: 30]",
+        True,
     )
     affinity: str = option(
         "perplexity", _choice("perplexity", "uniform"), "perplexity|uniform", "How a row weighs its neighbours."
     )
-    neighbors: int | None = option(None, _count, "K", "Neighbours for each row. [default: 3 x perplexity; 15 if uniform]")
+    neighbors: int | None = option(
+        None, _count, "K", "Neighbours for each row. [default: 3 x perplexity; 15 if uniform]"
+    )
     search: str = option(
         "auto", _choice("auto", "scan", "nndescent", "exact"), "auto|scan|nndescent|exact", "The neighbour search."
     )
     recall: float = option(
-        0.95, _number(float, "above 0 and at most 1", lambda x: 0 < x <= 1), "R", "The share of true neighbours to find."
+        0.95,
+        _number(float, "above 0 and at most 1", lambda x: 0 < x <= 1),
+        "R",
+        "The share of true neighbours to find.",
     )
     dims: int = option(2, _count, "N", "Dimensions of the map: 1, 2 or 3, or any with --theta 0.")
     dof: float = option(1.0, _positive, "X", "Degrees of freedom; below 1, the map splits into finer clusters.")
     exaggeration: float = option(1.0, _positive, "X", "Extra attraction to the end; above 1, clusters are tighter.")
-    init: Any = option("pca", _start, "pca|random|spectral|FILE", "The start. A .npy file has a row for each input row.")
+    init: Any = option(
+        "pca", _start, "pca|random|spectral|FILE", "The start. A .npy file has a row for each input row."
+    )
     schedule: str | None = option(
         None, _choice("fast", "classic"), "fast|classic", "The descent; classic is openTSNE's. [default: fast]"
     )
@@ -163,7 +176,9 @@ class Settings(_Options):
     theta: float = option(
         0.5, _number(float, "from 0 to 1", lambda x: 0 <= x <= 1), "X", "Coarseness of the repulsion; 0 is exact t-SNE."
     )
-    seed: int = option(0, _number(int, "a whole number from 0 to 2^53", lambda x: 0 <= x <= 2**53), "N", "Moves the start.")
+    seed: int = option(
+        0, _number(int, "a whole number from 0 to 2^53", lambda x: 0 <= x <= 2**53), "N", "Moves the start."
+    )
     restarts: int = option(1, _count, "N", "Descend from N seeds on one P, and keep the lowest KL.")
 
     def __post_init__(self) -> None:
@@ -173,7 +188,9 @@ class Settings(_Options):
         if self.dims > 3 and self.theta > 0:
             raise InputError(f"--dims is {self.dims}; it must be 1, 2 or 3, unless --theta 0 asks for exact t-SNE")
         if self.metric in OTHER_METRICS and self.search == "scan":
-            raise InputError(f"--search scan takes euclidean and cosine; for {self.metric} use auto, nndescent or exact")
+            raise InputError(
+                f"--search scan takes euclidean and cosine; for {self.metric} use auto, nndescent or exact"
+            )
         if self.affinity == "uniform" and self.perplexity is not None:
             raise InputError("--affinity uniform has no perplexity; set the number of neighbours with --neighbors")
         object.__setattr__(self, "schedule", self.schedule or ("fast" if self.learning_rate is None else "classic"))
@@ -208,10 +225,14 @@ class Resources(_Options):
     workers: int | None = option(None, _count, "N", "Start this many local Dask worker processes.")
     scheduler: str | None = option(None, os.fspath, "ADDRESS|FILE", "Use a running Dask cluster.")
     dashboard: bool = option(False, _flag, None, "With --workers, serve Dask's dashboard on loopback.")
-    time_limit: float | None = option(None, _duration, "TIME", "Checkpoint and exit with 75 after this long, such as 4h.")
+    time_limit: float | None = option(
+        None, _duration, "TIME", "Checkpoint and exit with 75 after this long, such as 4h."
+    )
     checkpoint_every: float = option(60.0, _duration, "TIME", "Time between checkpoints of the descent, in seconds.")
     reuse: str | None = option(None, os.fspath, "RUN", "Take over every stage of another run that matches.")
-    force: bool = option(False, _flag, None, "If the input or settings changed, set the old map aside and redo the rest.")
+    force: bool = option(
+        False, _flag, None, "If the input or settings changed, set the old map aside and redo the rest."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

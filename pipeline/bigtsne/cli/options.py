@@ -22,7 +22,9 @@ def _read_config(context: click.Context, _: click.Parameter, file: Any) -> None:
     known = {option.name: option for option in context.command.params if isinstance(option, click.Option)}
     for name, value in values.items():
         if name not in known:
-            raise click.BadParameter(f"{file.name} has the unknown key {name!r}; the keys are {', '.join(map(str, known))}")
+            raise click.BadParameter(
+                f"{file.name} has the unknown key {name!r}; the keys are {', '.join(map(str, known))}"
+            )
         values[name] = [value] if known[name].multiple and not isinstance(value, list) else value
     context.default_map = values
 
@@ -39,7 +41,9 @@ def _option(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:
 def run_options(command: Command) -> Command:
     """The settings check their own values, so these pass text through."""
     options = [
-        click.option("--labels", multiple=True, metavar="FILE", help="A label for each row; the first colours the picture."),
+        click.option(
+            "--labels", multiple=True, metavar="FILE", help="A label for each row; the first colours the picture."
+        ),
         *(_option(field) for kind in (Settings, Resources) for field in dataclasses.fields(kind)),
         click.option(
             "--config",

@@ -32,7 +32,11 @@ class Lines(Listener):
         when, said = self._said.get(stage, (-LINE_EVERY, -1))
         if fraction > said and (now - when >= LINE_EVERY or fraction >= 1):
             self._said[stage] = now, fraction
-            left = f", {duration((now - begun) * (1 - fraction) / (fraction - start))} left" if start < fraction < 1 else ""
+            left = (
+                f", {duration((now - begun) * (1 - fraction) / (fraction - start))} left"
+                if start < fraction < 1
+                else ""
+            )
             self.note(f"{stage}: {int(fraction * 100)}%{left}")
 
 

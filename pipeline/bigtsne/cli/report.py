@@ -4,7 +4,13 @@ from typing import Any
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds < 100 else f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+    return (
+        f"{seconds:.1f} s"
+        if seconds < 100
+        else f"{seconds / 60:.0f} min"
+        if seconds < 6000
+        else f"{seconds / 3600:.1f} h"
+    )
 
 
 def size(count: float) -> str:
@@ -40,7 +46,14 @@ def status_text(status: dict[str, Any]) -> str:
 
 def plan_text(plan: dict[str, Any]) -> str:
     rows = [("stage", "memory", "disk", "files", "tasks", "time")] + [
-        (s["name"], size(s["peak_bytes"]), size(s["disk_bytes"]), f"{s['files']:,}", f"{s['tasks']:,}", duration(s["seconds"]))
+        (
+            s["name"],
+            size(s["peak_bytes"]),
+            size(s["disk_bytes"]),
+            f"{s['files']:,}",
+            f"{s['tasks']:,}",
+            duration(s["seconds"]),
+        )
         for s in (*plan["stages"], {**plan, "name": "whole run"})
     ]
     return "\n".join(
@@ -49,7 +62,7 @@ def plan_text(plan: dict[str, Any]) -> str:
             *(f"{row[0]:<11}" + "".join(f"{cell:>11}" for cell in row[1:]) for row in rows),
             f"On a cluster, ask for workers with {size(plan['worker_bytes_per_thread'])} a thread, and one large worker"
             f" with many cores and {size(plan['optimizer_bytes'])}.",
-            f"With as little as {size(plan['optimizer_least_bytes'])}, the large worker streams P from the run, more slowly.",
+            f"With as little as {size(plan['optimizer_least_bytes'])}, it streams P from the run, more slowly.",
             *([f"As it stands, {plan['problem']}"] if plan["problem"] else []),
         ]
     )

@@ -5,6 +5,7 @@ is left alone. Each ends when its standard input closes, so none outlives a kill
 """
 
 import contextlib
+import importlib.util
 import json
 import logging
 import os
@@ -20,10 +21,10 @@ from distributed import Client, Scheduler, Security, SpecCluster
 from bigtsne.cluster import machine
 from bigtsne.cluster.pool import Capacity, Share
 from bigtsne.cluster.remote import ClusterPool
-from bigtsne.errors import BigTSNEError, InputError
+from bigtsne.errors import BigTSNEError, InputError, missing_extra
 from bigtsne.settings import Resources
 
-QUIET = {
+QUIET: dict[str, Any] = {
     "distributed.scheduler.worker-ttl": None,  # a dead process closes its socket, so silence proves nothing
     "distributed.scheduler.allowed-failures": 10,
     "distributed.admin.system-monitor.gil.enabled": False,
@@ -91,20 +92,34 @@ class LocalPool(ClusterPool):
 
 @contextlib.contextmanager
 def start(resources: Resources) -> Iterator[LocalPool]:
+    if resources.dashboard and not importlib.util.find_spec("bokeh"):
+        raise missing_extra("the dashboard", "dashboard")
     count, threads = resources.workers or 1, resources.threads or machine.allowed_cores()
     memory, security = resources.memory or machine.allowed_memory(), Security.temporary()
     if memory < (count + 1) * machine.PROCESS_BYTES:
         need = (count + 1) * machine.PROCESS_BYTES / 2**30
         raise InputError(f"{count} workers need {need:.1f} GiB before any data; raise --memory or lower --workers")
-    options = {"host": "127.0.0.1", "port": 0, "protocol": "tls", "security": security, "dashboard_address": "127.0.0.1:0"}
+    options = {
+        "host": "127.0.0.1",
+        "port": 0,
+        "protocol": "tls",
+        "security": security,
+        "dashboard_address": "127.0.0.1:0",
+    }
     config = QUIET if resources.dashboard else {**QUIET, "distributed.scheduler.http.routes": []}
     with contextlib.ExitStack() as stack:
         stack.enter_context(dask.config.set(config))
         scheduler = {"cls": Scheduler, "options": {**options, "dashboard": resources.dashboard}}
-        cluster = stack.enter_context(SpecCluster(scheduler=scheduler, security=security, silence_logs=logging.CRITICAL))
+        cluster = stack.enter_context(
+            SpecCluster(scheduler=scheduler, security=security, silence_logs=logging.CRITICAL)
+        )
         if resources.dashboard:
             print(f"Dask's dashboard: {cluster.dashboard_link}", file=sys.stderr)
-        orders = {"address": cluster.scheduler_address, "keys": {key: getattr(security, key) for key in KEYS}, "config": QUIET}
+        orders = {
+            "address": cluster.scheduler_address,
+            "keys": {key: getattr(security, key) for key in KEYS},
+            "config": QUIET,
+        }
         workers = []
         for i in range(count):
             workers.append(Worker({**orders, "threads": max((threads + i) // count, 1)}))

@@ -1,7 +1,6 @@
 """Tasks on a `distributed` cluster."""
 
 import contextlib
-import importlib.metadata
 import os
 import queue
 import threading
@@ -14,8 +13,9 @@ import dask
 from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker, get_worker
 
-from bigtsne.cluster.pool import Batch, Capacity, Done, Share, admitted
+import bigtsne
 from bigtsne.cluster.machine import PROCESS_BYTES, WORKER_SHARE
+from bigtsne.cluster.pool import Batch, Capacity, Done, Share, admitted
 from bigtsne.errors import BigTSNEError, InputError, Paused
 
 OPTIMIZER = "optimizer"  # the Dask resource that marks the large worker
@@ -94,8 +94,10 @@ class ClusterPool:
         return Capacity(sum(worker["nthreads"] for worker in workers.values()), least, large, PROCESS_BYTES)
 
     def everywhere(self, check: Callable[[], None]) -> None:
-        ours = importlib.metadata.version("bigtsne")
-        for address, theirs in self.client.run(importlib.metadata.version, "bigtsne", on_error="return").items():
+        ours = bigtsne.__version__
+        # A lambda travels by value, so this works on a worker that has no bigtsne.
+        versions = self.client.run(lambda: __import__("bigtsne").__version__, on_error="return")
+        for address, theirs in versions.items():
             if theirs != ours and not isinstance(theirs, OSError):  # a worker that has just left does no harm
                 has = f"bigtsne {theirs}" if isinstance(theirs, str) else "no bigtsne"
                 raise InputError(f"the worker {address} has {has}; install bigtsne {ours} on every worker")
@@ -156,12 +158,14 @@ class _Flight:
         if self.home is None or self.home[0] not in pool._workers():
             self.waiting += self.flying.values()  # a task tied to a worker that is gone would wait for ever
             self.cancel()
-            lack = f"no worker could take the optimiser, which needs {(need + PROCESS_BYTES) / WORKER_SHARE / 2**30:.1f} GiB,"
+            limit = (need + PROCESS_BYTES) / WORKER_SHARE / 2**30
+            lack = f"no worker could take the optimiser, which needs {limit:.1f} GiB,"
             self.home = pool._wait_for(lambda workers: pool._largest(workers, need), lack, self.stop)
         return 1
 
     def run(self, done: Done) -> list[Any]:
-        batch, results, looked = self.batch, {}, 0.0
+        batch, looked = self.batch, 0.0
+        results: dict[int, Any] = {}
         while self.waiting or self.flying:
             if self.stop.is_set():
                 raise Paused("stopped")

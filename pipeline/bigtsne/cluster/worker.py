@@ -23,7 +23,9 @@ async def _serve(orders: dict[str, Any]) -> None:
     logging.disable(logging.CRITICAL)  # a task's error reaches the driver, which reports it once
     security = Security(require_encryption=True, **orders["keys"])
     place: dict[str, Any] = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    async with Worker(orders["address"], nthreads=orders["threads"], security=security, memory_limit=0, **place) as worker:
+    async with Worker(
+        orders["address"], nthreads=orders["threads"], security=security, memory_limit=0, **place
+    ) as worker:
         await worker.finished()
 
 

@@ -68,4 +68,6 @@ class Edges:
         self._team.run(kernel, self._resident, 0, *args)
         streamed = range(self._held, len(self.stored.sizes))
         if streamed:
-            self._team.map(lambda p: kernel(ticket(), self._load(p), self.stored.starts[p], *args), streamed, self._loaders)
+            self._team.map(
+                lambda p: kernel(ticket(), self._load(p), self.stored.starts[p], *args), streamed, self._loaders
+            )

@@ -40,7 +40,9 @@ class Forces:
         self._y = y
         self._team.run(tabulate, y, self._table, self._bounds)
         if not (np.abs(self._bounds) < 1e18).all():
-            raise BigTSNEError("the map holds NaN or infinity; the last good checkpoint is kept, and nothing is published")
+            raise BigTSNEError(
+                "the map holds NaN or infinity; the last good checkpoint is kept, and nothing is published"
+            )
 
     def _repel(self, theta: float) -> float:
         """Leaves the repulsion in `_force`, and returns the sum of the kernel over all pairs."""
@@ -52,7 +54,7 @@ class Forces:
             grid = lay_out(self._bounds[:, :, 0].min(0), self._bounds[:, :, 1].max(0), spacing)
             if grid.rows * grid.columns <= MESH_NODES_PER_ROW * rows:
                 return self._mesh.repel(y, grid, force)
-        self._tree = self._tree or BarnesHut(rows, len(y), self._dof, self._team)
+        self._tree = self._tree or BarnesHut(rows, self._dims, self._dof, self._team)
         return self._tree.repel(y, theta, force)
 
     def gradient(self, exaggeration: float, theta: float) -> Array:
@@ -66,6 +68,8 @@ class Forces:
 
     def cost(self, theta: float) -> float:
         """KL(P || Q) over the edges in use."""
-        parts = self._edges.each(lambda graph, base: divergence(graph, base, self._table, float(self._dof), np.empty(16, f4)))
+        parts = self._edges.each(
+            lambda graph, base: divergence(graph, base, self._table, float(self._dof), np.empty(16, f4))
+        )
         cost, mass = np.sum(parts, axis=0)
         return float(cost / mass + np.log(max(self._repel(theta), 1e-30) / mass))

@@ -47,7 +47,11 @@ def _fast(rows: int, early: float, late: float) -> list[Phase]:
     growth = 1 + min(max(1.8 * (rows / 70_000) ** 0.12 - 1, 0.5), 2) / max(late, 1) ** 2
     opening = Phase(160, 16, (early, early), 1, 0.9, 1.2, LONGEST_STEP)
     if rows < MEDIUM:
-        return [opening, Phase(100, 32, (early, late), 1, 0.9, 1.2), Phase(300, ALL, (late, late), 1, 0.9, growth=growth)]
+        return [
+            opening,
+            Phase(100, 32, (early, late), 1, 0.9, 1.2),
+            Phase(300, ALL, (late, late), 1, 0.9, growth=growth),
+        ]
     return [
         opening,
         Phase(100, 16, (early, late), 1.5, 0.95, 1.2),

@@ -1,7 +1,8 @@
 """Barnes-Hut repulsion, walked node against node.
 
-A source is far from a target when (r_a + r_b)^2 < theta^2 (CORE * dof + d^2). The first term is the
-kernel's smooth centre, and makes a compact map almost free. A target takes its far sources into its
+A source is far from a target when (r_a + r_b)^2 < core + slope d^2, both in proportion to theta^2. The
+core is the kernel's smooth centre, and makes a compact map almost free.
+ A target takes its far sources into its
 series, and hands only the unresolved ones to its children.
 """
 
@@ -17,6 +18,7 @@ from bigtsne.kernels.team import Team, ticket
 from bigtsne.kernels.tree import BEGIN, CHILD, END, REACH, TreeBuilder, X, Y, Z, offsets_from, root_of
 
 CORE = 0.6
+LENIENCE = {1: 0.55, 2: 1.0, 3: 1.2}  # times theta, by dimension, for about the same force error
 
 
 class Scratch(NamedTuple):
@@ -38,7 +40,7 @@ def _scratch(room: int) -> Scratch:
 
 
 @helper
-def _sort_sources(tree: Any, axes: Any, node: Any, low: int, high: int, theta: Any, core: Any, s: Any) -> Any:
+def _sort_sources(tree: Any, axes: Any, node: Any, low: int, high: int, opening: Any, s: Any) -> Any:
     """Sort lists[low:high] into far and unresolved, opening large ones; the end is -1 if room runs out."""
     for at in range(low, high, LANES):
         store(s.queue, at - low, load(s.lists, at))
@@ -51,7 +53,7 @@ def _sort_sources(tree: Any, axes: Any, node: Any, low: int, high: int, theta: A
         x, y, z, signed = gather4(tree.nodes, X, s.queue, head)
         x, y, z = node[X] - x, node[Y] - y, node[Z] - z if len(axes) == 3 else splat(0.0)
         both = reach + maximum(signed, 0.0 - signed)
-        apart = both * both < theta * theta * (f4(CORE) * core + x * x + y * y + z * z)
+        apart = both * both < opening[0] + opening[1] * (x * x + y * y + z * z)
         large = (f4(0) if leaf else reach) < signed
         head = min(head + LANES, tail)
         far += pack(s.far, far, ids, apart & inside)
@@ -89,7 +91,7 @@ def _finish_leaf(tree: Any, axes: Any, dof: Any, leaf: int, near: Any, t: Any, f
 
 
 @kernel
-def _walk(shared: Any, tree: Any, axes: Any, dof: Any, core: Any, theta: Any, force: Any, sums: Any, s: Any) -> bool:
+def _walk(shared: Any, tree: Any, axes: Any, dof: Any, core: Any, opening: Any, force: Any, sums: Any, s: Any) -> bool:
     """Returns false if the scratch was too small."""
     nodes, stack = tree.nodes, s.stack
     while True:
@@ -104,7 +106,7 @@ def _walk(shared: Any, tree: Any, axes: Any, dof: Any, core: Any, theta: Any, fo
             depth -= 1
             target, high, t = stack[depth, 0], stack[depth, 2], s.series[depth]
             node = nodes[target]
-            far, end = _sort_sources(tree, axes, node, stack[depth, 1], high, theta, core, s)
+            far, end = _sort_sources(tree, axes, node, stack[depth, 1], high, opening, s)
             if end < 0 or depth + 2 > len(stack):
                 return False
             store(s.far, far, splat(0.0))  # the lanes past the last source read node 0, which is all zeros
@@ -122,15 +124,18 @@ def _walk(shared: Any, tree: Any, axes: Any, dof: Any, core: Any, theta: Any, fo
 
 class BarnesHut:
     def __init__(self, rows: int, dims: int, dof: float, team: Team) -> None:
-        self._builder, self._dof, self._team = TreeBuilder(rows, dims), dof, team
+        self._builder, self._dof, self._team = TreeBuilder(rows, max(dims, 2)), dof, team
+        self._lenience = LENIENCE[dims]
         self._scratch = [_scratch(1 << 12) for _ in range(team.size)]
 
     def repel(self, y: Array, theta: float, force: Array) -> float:
         """Write sum(w u (y_i - y_j)) to `force` and return the sum of w over all pairs."""
+        square = (theta * self._lenience) ** 2
+        core, slope = square * CORE * min(self._dof, 1), square * min(max(2 / (1 + self._dof), 0.15), 1)
         # Two nodes of this radius are always far from each other, so neither needs children.
-        tree = self._builder.build(y, 0.49 * theta * np.sqrt(CORE * self._dof), self._team)
+        tree = self._builder.build(y, 0.49 * core**0.5, self._team)
         sums = np.zeros(len(tree.starts) - 1)
-        args = tree, self._builder.axes, kernel_dof(self._dof), f4(self._dof), f4(theta), force, sums
+        args = tree, self._builder.axes, kernel_dof(self._dof), f4(self._dof), (f4(core), f4(slope)), force, sums
         while not self._walk(args):
             self._scratch = [_scratch(4 * len(old.queue)) for old in self._scratch]
         return float(sums.sum())

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bigtsne.kernels.compiler import kernel
-from bigtsne.kernels.maths import Array, f4
+from bigtsne.kernels.maths import Array
 from bigtsne.kernels.nearest import Search, group, nearest
 
 ROUNDS = 5
@@ -24,7 +24,7 @@ def _means(rows: Array, owner: Array, groups: int) -> Array:
     """The mean of each group that has rows."""
     sums, sizes = np.zeros((groups, rows.shape[1])), np.bincount(owner, minlength=groups)
     _sum_rows(rows, owner, sums)
-    return (sums[sizes > 0] / sizes[sizes > 0, None]).astype(f4)
+    return (sums[sizes > 0] / sizes[sizes > 0, None]).astype(rows.dtype)
 
 
 def assign(rows: Array, centres: Array) -> Array:
@@ -61,8 +61,8 @@ def cut_into_cells(rows: Array, size: int) -> tuple[Array, Array, Array]:
     """(order, cell sizes, cell means) for cells of about `size` rows and never over four times that."""
     centres = kmeans(rows, -(-len(rows) // size))
     # Rows that face the same other cells lie side by side, so the optimiser's gathers share cache lines.
-    near = nearest(rows, centres, min(3, len(centres)))
-    near = near.ordered(near.square).ids
+    found = nearest(rows, centres, min(3, len(centres)))
+    near = found.ordered(found.square).ids
     facing = np.lexsort(near.T[:0:-1].astype(np.int16)) if len(centres) > 1 else np.arange(len(rows))
     members = group(near[facing, 0], len(centres))
     cells = []

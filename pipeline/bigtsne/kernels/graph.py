@@ -61,11 +61,11 @@ def _deliver(words: Any, base: int, outgoing: bool, cursor: Any, columns: Any, w
         source = source if weight else low
         row, other = (source, low) if outgoing else (low, source)
         # A source word goes to the spare last row, whose cursor never moves: no branch to mispredict.
-        row = np.uint64(row if weight else len(cursor) - 1)
-        at = np.uint64(cursor[row])
+        place = np.uint64(row if weight else len(cursor) - 1)
+        at = np.uint64(cursor[place])
         if writing:
             columns[at], weights[at] = base + other, weight
-        cursor[row] += weight != 0
+        cursor[place] += weight != 0
 
 
 @kernel
@@ -159,7 +159,7 @@ def _thin(graph: Any, keep: int, phases: Any, out: Any, picks: Any) -> None:
         for j in range(keep):
             picks[j] = end - 1
         for e in range(begin, end):
-            picks[np.uint64(min(np.int64(covered), keep))] = e
+            picks[np.uint64(min(int(covered), keep))] = e
             covered += min(from_half(weights[np.uint64(e)]) * inverse, f4(1))
         floor = to_half(bar)
         for j in range(keep):

@@ -10,7 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigtsne.kernels.compiler import LANES, helper, kernel
-from bigtsne.kernels.lanes import claim, first, gather4, load, maximum, minimum, splat, store, total, truncate, where, widen
+from bigtsne.kernels.lanes import (
+    claim,
+    first,
+    gather4,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    truncate,
+    where,
+    widen,
+)
 from bigtsne.kernels.maths import Array, f4
 from bigtsne.kernels.team import Team, ticket
 from bigtsne.kernels.update import PIECE

@@ -20,7 +20,7 @@ class Shortlist(NamedTuple):
     """For each query, candidates in no order: all of its k nearest so far, and some more."""
 
     square: Array
-    index: Array
+    ids: Array
     size: Array
     bound: Array  # only a squared distance under this can still enter
     own: Array  # the query's own id, which is never a candidate
@@ -64,7 +64,7 @@ def _count_under(square: Any, at: int, size: int, limit: Any) -> int:
 @kernel
 def _shrink(lists: Any, query: int, slack: int) -> None:
     """Keep the k nearest and at most `slack` more. Bisects on the bits, which is exact at any scale."""
-    square, index, k = lists.square, lists.index, lists.k
+    square, index, k = lists.square, lists.ids, lists.k
     at, size = query * square.shape[1], lists.size[query]
     if size <= k:
         return
@@ -105,9 +105,9 @@ def _offer(lists: Any, query: int, left: Any, right: Any, ids: Any, at: int) -> 
     bound = lists.bound[query]
     if count(minimum(left, right) < bound):
         row, size = query * lists.square.shape[1], np.int64(lists.size[query])
-        pack(lists.index, row + size, load(ids, at), left < bound)
+        pack(lists.ids, row + size, load(ids, at), left < bound)
         size += pack(lists.square, row + size, left, left < bound)
-        pack(lists.index, row + size, load(ids, at + LANES), right < bound)
+        pack(lists.ids, row + size, load(ids, at + LANES), right < bound)
         size += pack(lists.square, row + size, right, right < bound)
         lists.size[query] = size
         if size > lists.square.shape[1] - TILE - LANES:
@@ -139,7 +139,12 @@ def _scan(queries: Any, cells: Any, visits: Any, lists: Any, panel: Any, ids: An
             size, base = min(len(ids), cells.end[cell] - start), cells.base[cell] + start - cells.begin[cell]
             _transpose(cells.rows, start, size, base, panel, ids, blank)
             for at in range(begin, end, 4):
-                who = askers[at], askers[min(at + 1, end - 1)], askers[min(at + 2, end - 1)], askers[min(at + 3, end - 1)]
+                who = (
+                    askers[at],
+                    askers[min(at + 1, end - 1)],
+                    askers[min(at + 2, end - 1)],
+                    askers[min(at + 3, end - 1)],
+                )
                 q0, q1, q2, q3 = queries[who[0]], queries[who[1]], queries[who[2]], queries[who[3]]
                 for j in range(0, size, TILE):
                     s0 = s1 = s2 = s3 = load(blank, j), load(blank, j + LANES)
@@ -157,12 +162,28 @@ def _scan(queries: Any, cells: Any, visits: Any, lists: Any, panel: Any, ids: An
 
 
 @kernel
+def _scan_doubles(queries: Any, cells: Any, visits: Any, lists: Any, _: Any, ids: Any, square: Any) -> None:
+    """`_scan` for the rare rows that float32 cannot tell apart."""
+    for cell in range(len(cells.begin)):
+        for query in visits.askers[visits.begin[cell] : visits.end[cell]]:
+            for start in range(cells.begin[cell], cells.end[cell], TILE):
+                for j in range(TILE):
+                    ids[j], square[j] = cells.base[cell] + start + j - cells.begin[cell], HUGE
+                    if start + j < cells.end[cell]:
+                        value = 0.0
+                        for f in range(queries.shape[1]):
+                            value += (queries[query, f] - cells.rows[start + j, f]) ** 2
+                        square[j] = value
+                _offer(lists, query, load(square, 0), load(square, LANES), ids, 0)
+
+
+@kernel
 def _collect(lists: Any, ids: Any, square: Any) -> None:
     """Write each query's nearest. If the list has a spare place, the query itself or the farthest goes."""
     k = ids.shape[1]
     for query in range(len(ids)):
         _shrink(lists, query, np.int64(0))
-        size, index, values = lists.size[query], lists.index[query], lists.square[query]
+        size, index, values = lists.size[query], lists.ids[query], lists.square[query]
         drop = size
         if lists.k > k:
             for j in range(size):
@@ -182,7 +203,7 @@ class Search:
     """Gathers the k nearest targets of `queries` over any number of scans. Unfilled places get id -1."""
 
     def __init__(self, queries: Array, k: int, own: Array | None = None) -> None:
-        self.queries, self.k = np.ascontiguousarray(queries, f4), k
+        self.queries, self.k = np.ascontiguousarray(queries), k
         rows, width = self.queries.shape
         room = shortlist_room(k)
         self._lists = Shortlist(
@@ -197,12 +218,12 @@ class Search:
         self._scratch = aligned((tiles, width, TILE)), np.empty(tiles * TILE, np.int32), np.empty(tiles * TILE, f4)
 
     def scan(self, cells: Cells, visits: Visits) -> None:
-        _scan(self.queries, cells, visits, self._lists, *self._scratch)
+        (_scan if self.queries.dtype == f4 else _scan_doubles)(self.queries, cells, visits, self._lists, *self._scratch)
 
     def scan_all(self, rows: Array, base: int = 0) -> "Search":
         """Every query against every row."""
         zero, everyone = np.zeros(1, np.int64), np.arange(len(self.queries), dtype=np.int32)
-        cells = Cells(np.ascontiguousarray(rows, f4), zero, zero + len(rows), zero + base)
+        cells = Cells(np.ascontiguousarray(rows), zero, zero + len(rows), zero + base)
         self.scan(cells, Visits(everyone, zero, zero + len(everyone)))
         return self
 
@@ -218,8 +239,8 @@ def shortlist_room(k: int) -> int:
 
 
 def aligned(shape: tuple[int, ...]) -> Array:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    raw = np.zeros(int(np.prod(shape)) + 16, f4)
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    raw = np.empty(int(np.prod(shape)) + 16, f4)
     skip = -raw.ctypes.data % 64 // 4
     return raw[skip : skip + len(raw) - 16].reshape(shape)
 

@@ -22,7 +22,9 @@ def palette(count: int) -> Array:
     return np.resize(np.array(colours) * 255, (count, 3))
 
 
-def _colours(values: Array | None, categories: list[str] | None, rows: int) -> tuple[Array, Array, list[tuple[str, int]]]:
+def _colours(
+    values: Array | None, categories: list[str] | None, rows: int
+) -> tuple[Array, Array, list[tuple[str, int]]]:
     """(table of colours, each row's entry, legend lines with their entries)."""
     if values is None:
         return np.array([INK], float), np.broadcast_to(0, rows), []

@@ -77,7 +77,7 @@ class Source(ABC):
 
     def slice(self, start: int, stop: int) -> Array:
         """The chosen columns of these rows. A thread that reads on in order decodes each stored chunk once."""
-        source, low, high, band = getattr(_last, "band", None) or (None, 0, 0, None)
+        source, low, high, band = getattr(_last, "band", None) or (None, 0, 0, np.empty(0))
         if source is not self or not low <= start < high:
             forget_band()
             low, high = start, min(-(-stop // self.chunk_rows) * self.chunk_rows, self.rows)

@@ -51,7 +51,9 @@ class FrameSource(Source):
             try:
                 rows[:, at] = np.asarray(getattr(some, "iloc", some)[:, at], np.float64)
             except (TypeError, ValueError):
-                raise InputError(f"column {self.column_name(place)} is not numeric; choose others with columns=") from None
+                raise InputError(
+                    f"column {self.column_name(place)} is not numeric; choose others with columns="
+                ) from None
         return rows
 
 

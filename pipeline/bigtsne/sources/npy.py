@@ -17,7 +17,9 @@ class NpySource(Source):
         try:
             head = self._bytes(12)
             short = np.lib.format.read_magic(io.BytesIO(head)) == (1, 0)
-            self._start = 10 + int.from_bytes(head[8:10], "little") if short else 12 + int.from_bytes(head[8:], "little")
+            self._start = (
+                10 + int.from_bytes(head[8:10], "little") if short else 12 + int.from_bytes(head[8:], "little")
+            )
             parse = np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0
             shape, self._fortran, dtype = parse(io.BytesIO(self._bytes(min(self._start, 1 << 16))[8:]))
         except InputError:
@@ -46,5 +48,7 @@ class NpySource(Source):
             self._fill([(self._start + start * self.full_width * size, raw(rows).data)])
             return rows
         columns = np.empty((self.full_width, stop - start), self.dtype)
-        self._fill([(self._start + (c * self.rows + start) * size, raw(column).data) for c, column in enumerate(columns)])
+        self._fill(
+            [(self._start + (c * self.rows + start) * size, raw(column).data) for c, column in enumerate(columns)]
+        )
         return columns.T

@@ -14,9 +14,12 @@ from bigtsne.store.objects import Objects
 
 class StagedSource(Source):
     def __init__(self, original: Source, objects: Objects, path: str, height: int) -> None:
-        names = [original.column_name(column).strip('"') for column in range(original.width)]
-        super().__init__(original.name, (original.rows, original.width), original.dtype, names)
+        self._shown = [original.column_name(column) for column in range(original.width)]
+        super().__init__(original.name, (original.rows, original.width), original.dtype)
         self._objects, self._path, self.chunk_rows = objects, path, height
+
+    def column_name(self, column: int) -> str:
+        return self._shown[column]
 
     def write(self, rows: Array, block_id: tuple[int, ...]) -> Array:
         rows = rows.astype(np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64)

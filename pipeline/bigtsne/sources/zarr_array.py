@@ -17,7 +17,11 @@ from bigtsne.store.objects import Bucket, open_objects
 
 def open_node(address: str, path: str = "") -> Any:
     objects = open_objects(address)
-    store = ObjectStore(objects.store, read_only=True) if isinstance(objects, Bucket) else LocalStore(address, read_only=True)
+    store = (
+        ObjectStore(objects.store, read_only=True)
+        if isinstance(objects, Bucket)
+        else LocalStore(address, read_only=True)
+    )
     try:
         with warnings.catch_warnings(action="ignore"):  # about stores that carry both versions' metadata
             return zarr.open(store, mode="r", path=path, use_consolidated=False)

@@ -37,8 +37,8 @@ def _letter(part: Part, index: Array) -> Array:
 def _symmetrise(job: Job, number: int) -> None:
     boxes, height = job.parts(OUTBOX), job.layout.partition_rows
     own, words = boxes[number], boxes[number].array("words")
-    outgoing = [(to * height, words[a:b]) for to, (a, b, _) in enumerate(own.index("words").tolist()) if b > a]
-    incoming = [(i * height, _letter(box, box.index("words")[number])) for i, box in enumerate(boxes)]
+    outgoing = [(to * height, words[a:b]) for to, (a, b, _) in enumerate(own.segment_index("words").tolist()) if b > a]
+    incoming = [(i * height, _letter(box, box.segment_index("words")[number])) for i, box in enumerate(boxes)]
     job.check()
     graph = symmetrise(len(job.layout.partition(number)), outgoing, [mail for mail in incoming if len(mail[1])])
     record = {**own.record(), "edges": int(graph.offsets[-1])}

@@ -12,7 +12,13 @@ READING = ("key", "columns", "bad_rows", "missing_chunks")  # these matter only 
 
 
 def _shown(value: Any) -> str:
-    return "unset" if value is None else ",".join(map(_shown, value)) if isinstance(value, list) else str(value).removesuffix(".0")
+    return (
+        "unset"
+        if value is None
+        else ",".join(map(_shown, value))
+        if isinstance(value, list)
+        else str(value).removesuffix(".0")
+    )
 
 
 def differences(record: Record, job: Job) -> list[str]:
@@ -40,7 +46,11 @@ def set_aside(job: Job, record: Record) -> str | None:
     """Move the map and its picture to previous/N. Labels go too if the rows are other ones."""
     objects, place = job.objects, None
     if "zarr.json" in objects.children(EMBEDDING):
-        numbers = [int(name) for name in objects.children(PREVIOUS) if name.isdigit() and find_record(objects, f"{PREVIOUS}/{name}")]
+        numbers = [
+            int(name)
+            for name in objects.children(PREVIOUS)
+            if name.isdigit() and find_record(objects, f"{PREVIOUS}/{name}")
+        ]
         place = f"{PREVIOUS}/{max(numbers, default=0) + 1}"
         objects.delete(place)
         write_record(objects, PREVIOUS, {})

@@ -72,10 +72,15 @@ class Driver:
         self.monitor.advance(step.stage, step.name, len(finished) / cost.parts)
         with self.monitor.timing(step.stage, cost.parts if step.name == "descent" else 0):
             if step.large:  # one at a time, since each takes the whole worker
-                results = [self.pool.map(Batch(task, [item], int(cost.memory), True), done, self.monitor.stop)[0] for item in items]
+                results = [
+                    self.pool.map(Batch(task, [item], int(cost.memory), True), done, self.monitor.stop)[0]
+                    for item in items
+                ]
             else:
                 results = self.pool.map(Batch(task, items, int(cost.memory), False), done, self.monitor.stop)
-        self.monitor.listener.detail(f"{step.stage}: {step.name}, {len(numbers)} parts, {time.monotonic() - begun:.2f} s")
+        self.monitor.listener.detail(
+            f"{step.stage}: {step.name}, {len(numbers)} parts, {time.monotonic() - begun:.2f} s"
+        )
         return [result for some in results for result in some]
 
     def present(self, step: Step) -> set[int]:
@@ -130,7 +135,9 @@ class Driver:
                 path = "/".join(damage.key.split("/")[:3])
                 self._mended[path] += 1
                 if not path.startswith(WORK) or self._mended[path] > MENDS:
-                    raise BigTSNEError(f"{damage.key} in the run is missing or damaged, and cannot be made again") from None
+                    raise BigTSNEError(
+                        f"{damage.key} in the run is missing or damaged, and cannot be made again"
+                    ) from None
                 self.monitor.listener.note(f"{damage.key} is missing or damaged; making it again")
                 Part(self.job.objects, path).discard()
                 self._present.clear()

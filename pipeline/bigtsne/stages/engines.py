@@ -117,7 +117,12 @@ def nndescent(table: Table, ids: Array, k: int, probes: int, metric: str, effort
         rows, names = np.concatenate([own, table.read(batch).rows[outside]]), np.concatenate([ids, halo[outside]])
         wide = min(max(k + 1, 16) << effort, len(rows) - 1)
         with _one_thread():
-            engine = _pynndescent()(rows, "euclidean" if metric in FLAT_METRICS else metric, n_neighbors=wide, random_state=number)
+            engine = _pynndescent()(
+                rows.astype(f4, copy=False),
+                "euclidean" if metric in FLAT_METRICS else metric,
+                n_neighbors=wide,
+                random_state=number,
+            )
         places = np.ascontiguousarray(engine.neighbor_graph[0][: len(ids)], np.int32)
         found = Neighbors(names[places].astype(np.int32), _measure(metric, own, rows, np.maximum(places, 0)))
         found.square[(places < 0) | (found.ids == ids[:, None])] = np.inf

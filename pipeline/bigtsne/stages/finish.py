@@ -50,5 +50,9 @@ def _picture(job: Job, _: int) -> None:
     job.part(DRAWING).commit(png=np.frombuffer(png, np.uint8))
 
 
-FINISH = Step("finish", "finish", _finish, needs=(ROWS, TRUTH, DESCENT), depends=lambda job: job.settings.restarts, large=True)
-DRAWING = Step("finish", "drawing", _picture, needs=(FINISH,), depends=lambda job: job.digests.get("labels"), large=True)
+FINISH = Step(
+    "finish", "finish", _finish, needs=(ROWS, TRUTH, DESCENT), depends=lambda job: job.settings.restarts, large=True
+)
+DRAWING = Step(
+    "finish", "drawing", _picture, needs=(FINISH,), depends=lambda job: job.digests.get("labels"), large=True
+)

@@ -66,7 +66,7 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
     n, k, width, wide, dims = layout.rows, layout.k, layout.width, layout.input_width, layout.settings.dims
     reading, values, block = _reading(layout, source), layout.input_rows * wide, min(layout.block_rows, n) * width
     bucket, cells = min(1.3 * n / layout.buckets, n) * (width + 1), 4 * width * n / CELL_ROWS
-    sample, judged = min(max(512 * layout.buckets, 8192), n) * width, layout.judged_rows
+    sample, judged = min(layout.sample_rows, n) * width, layout.judged_rows
     basis = wide * (wide if layout.pca_passes == 1 else width + 30)
     height, probed = min(layout.partition_rows, n), min(n, 400 * n**0.22 * max(k / 90, 1))
     plan = phases(n, layout.settings)
@@ -77,18 +77,36 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
         "survey": Cost(layout.blocks, reading, 2e-9 * values),
         "moments": Cost(layout.blocks, reading, 6e-9 * values, 16 * wide * layout.blocks, 2),
         "scales": Cost(1, 64 * wide, 0, 16 * wide, 2),
-        "products": Cost(layout.blocks, reading + 32 * basis, 3e-9 * values + n * basis / 2e10, 8 * basis * layout.blocks),
+        "products": Cost(
+            layout.blocks, reading + 32 * basis, 3e-9 * values + n * basis / 2e10, 8 * basis * layout.blocks
+        ),
         "axes": Cost(1, 48 * basis, basis**1.5 / 5e9, 8 * wide * (width + 30)),
         "sample": Cost(layout.blocks, reading, 1e-9 * values, 8 * sample),
-        "regions": Cost(1, 32 * sample, 50 * layout.buckets * sample / MULTIPLY_ADDS, 32 * width * (layout.buckets + 3), 4),
-        "shuffled": Cost(layout.blocks, reading + 14 * block, 6e-9 * values, 4 * n * (width + 1), 2),
-        "rows": Cost(layout.buckets, 10 * bucket, n * (3e-7 + 2 * bucket / CELL_ROWS / MULTIPLY_ADDS), 4 * n * (width + 1) + cells, 4),
+        "regions": Cost(
+            1, 32 * sample, 50 * layout.buckets * sample / MULTIPLY_ADDS, 32 * width * (layout.buckets + 3), 4
+        ),
+        "shuffled": Cost(layout.blocks, reading + 14 * block, 6e-9 * values, 4 * n * (width + 1), 4),
+        "rows": Cost(
+            layout.buckets,
+            10 * bucket,
+            n * (3e-7 + 2 * bucket / CELL_ROWS / MULTIPLY_ADDS),
+            4 * n * (width + 1) + cells,
+            4,
+        ),
         "cells": Cost(1, 2 * cells, 0, 1.2 * cells, 3),
         "queries": Cost(1, cells + 8 * judged * width + 8 * MIB, 0, 4 * judged * (width + 2), 2),
-        "candidates": Cost(layout.buckets, cells + judged * (24 * k + 4 * width + 600) + 64 * MIB, judged * n * width / MULTIPLY_ADDS, 8 * judged * k * layout.buckets, 2),
+        "candidates": Cost(
+            layout.buckets,
+            cells + judged * (24 * k + 4 * width + 600) + 64 * MIB,
+            judged * n * width / MULTIPLY_ADDS,
+            8 * judged * k * layout.buckets,
+            2,
+        ),
         "truth": Cost(1, 80 * judged * k, 0, 8 * judged * (k + 11), 3),
         "pilot": Cost(1, cells + 64 * judged * k + 64 * MIB, 0.2),
-        "neighbors": Cost(layout.partitions, cells + _search_bytes(layout), n * (2e-6 + probed * width / MULTIPLY_ADDS), 8 * n * k, 2),
+        "neighbors": Cost(
+            layout.partitions, cells + _search_bytes(layout), n * (2e-6 + probed * width / MULTIPLY_ADDS), 8 * n * k, 2
+        ),
         "outbox": Cost(layout.partitions, 17 * height * k, 1e-8 * n * k, 4 * n * (k + 8), 2),
         "graph": Cost(layout.partitions, 24 * height * k, 2e-8 * n * k, graph_bytes(layout), 4),
         "summary": Cost(1, MIB, 0),
@@ -101,8 +119,10 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
             10,
         ),
         "finish": Cost(1, (12 * dims + 8) * layout.input_rows, 2e-7 * n, 8 * layout.input_rows * dims, 2 + n // 2**21),
-        "drawing": Cost(1, (5 * dims + 12) * layout.input_rows + min(40 * n, 80 * MIB) + 48 * MIB, 0.1 + 5e-8 * n, 4 * MIB),
-    }  # fmt: skip
+        "drawing": Cost(
+            1, (5 * dims + 12) * layout.input_rows + min(40 * n, 80 * MIB) + 48 * MIB, 0.1 + 5e-8 * n, 4 * MIB
+        ),
+    }
 
 
 def cost_of(table: dict[str, Cost], name: str) -> Cost:
@@ -122,13 +142,17 @@ def check_fits(steps: list[Any], table: dict[str, Cost], capacity: Capacity) -> 
         has = capacity.large.memory if step.large else capacity.task_memory
         raise InputError(
             f"this job does not fit in memory: the {step.stage} stage needs {_gib(need + capacity.overhead)} on one"
-            f" worker, which has {_gib(has + capacity.overhead - 2**30 / 200)}. Give it more (--memory); see `bigtsne plan`"
+            f" worker, which has {_gib(has + capacity.overhead - 2**30 / 200)}."
+            " Give it more (--memory); see `bigtsne plan`"
         )
 
 
 def forecast(layout: Layout, steps: list[Any], table: dict[str, Cost], capacity: Capacity) -> list[dict[str, Any]]:
     """For each stage: peak memory of the whole job, peak disk and files, and seconds. `steps` are in running order."""
-    stages = {name: {"name": name, "peak_bytes": 0, "disk_bytes": 0, "files": 0, "tasks": 0, "seconds": 0.0} for name in STAGES}
+    stages: dict[str, Any] = {
+        name: {"name": name, "peak_bytes": 0, "disk_bytes": 0, "files": 0, "tasks": 0, "seconds": 0.0}
+        for name in STAGES
+    }
     stored: dict[str, tuple[float, int]] = {}
     for step in steps:
         cost, stage = cost_of(table, step.name), stages[step.stage]

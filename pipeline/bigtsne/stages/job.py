@@ -69,7 +69,7 @@ class Job:
     digests: dict[str, str] = field(default_factory=dict)  # of the input, and of any start and labels
     effort: int = 0  # how many neighbour searches have fallen short
     checkpoint_every: float = 60.0
-    share: Share = Share(1, 0)  # noqa: RUF009
+    share: Share = Share(1, 0)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "stop": Watch(self.objects, self.lease)}

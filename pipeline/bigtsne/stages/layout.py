@@ -58,6 +58,11 @@ class Layout:
         return -(-self.rows // min(max(self.rows // 16, 20_000), 1 << 18, max((1 << 24) // self.width, 256)))
 
     @property
+    def sample_rows(self) -> int:
+        """Rows from which the buckets are drawn up."""
+        return max(min(512 * self.buckets, max(1 << 16, 96 * self.buckets)), 1024 if self.width > 1024 else 8192)
+
+    @property
     def partition_rows(self) -> int:
         """Rows in one partition of the graph: a power of two, and at most 2^16, for 16-bit offsets."""
         s = self.settings
@@ -91,9 +96,13 @@ class Layout:
         if s.theta == 0 and rows > MOST_EXACT_ROWS:
             raise InputError(f"--theta 0 is exact t-SNE, for at most {MOST_EXACT_ROWS:,} rows; the input has {usable}")
         if max(s.scales, default=0) > rows - 1:
-            raise InputError(f"a perplexity of {max(s.scales):g} is too high for {usable}; the largest allowed is {rows - 1}")
+            raise InputError(
+                f"a perplexity of {max(s.scales):g} is too high for {usable}; the largest allowed is {rows - 1}"
+            )
         if self.k > MOST_NEIGHBORS:
-            raise InputError(f"that needs {self.k:,} neighbours a row, and the limit is {MOST_NEIGHBORS:,}; lower --perplexity")
+            raise InputError(
+                f"that needs {self.k:,} neighbours a row, and the limit is {MOST_NEIGHBORS:,}; lower --perplexity"
+            )
         if s.pca and s.pca > min(self.input_width, rows):
             raise InputError(f"--pca is {s.pca}, but the input has {self.input_width:,} columns and {usable}")
         if s.metric == "haversine" and self.width != 2:

@@ -29,7 +29,7 @@ class Monitor:
     def __init__(self, lease: Lease, stop: threading.Event, listener: Listener, stages: list[dict[str, Any]]) -> None:
         self.lease, self.stop, self.listener = lease, stop, listener
         self.pool: Pool | None = None
-        self.stages = {name: {"name": name, "seconds": 0.0, "peak_bytes": 0} for name in STAGES}
+        self.stages: dict[str, Any] = {name: {"name": name, "seconds": 0.0, "peak_bytes": 0} for name in STAGES}
         self.stages.update({stage["name"]: dict(stage) for stage in stages})
         self.weights: dict[str, dict[str, float]] = {}  # stage, step: expected seconds
         self._done: dict[str, float] = {}
@@ -65,7 +65,9 @@ class Monitor:
                 with contextlib.suppress(OSError, BigTSNEError, ZeroDivisionError):
                     news = find_record(self.lease.objects, PROGRESS)
                     if news and news["lease"] == self.lease.number:
-                        self.advance("optimize", "descent", (news["part"] + news["step"] / news["steps"]) / self._descents)
+                        self.advance(
+                            "optimize", "descent", (news["part"] + news["step"] / news["steps"]) / self._descents
+                        )
 
     def _measure(self) -> None:
         if self.pool is not None:

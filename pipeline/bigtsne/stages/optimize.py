@@ -85,7 +85,9 @@ def _projected_parts(layout: Layout) -> int:
     return 0 if layout.settings.given_start or layout.settings.init == "random" else layout.buckets
 
 
-_SHAPE = settings_named("dof", "exaggeration", "schedule", "iterations", "early_exaggeration", "learning_rate", "theta", "seed")
+_SHAPE = settings_named(
+    "dof", "exaggeration", "schedule", "iterations", "early_exaggeration", "learning_rate", "theta", "seed"
+)
 PROJECTED = Step("optimize", "projected", _project, _projected_parts, (REGIONS, ROWS), depends=settings_named("dims"))
 DESCENT = Step(
     "optimize",

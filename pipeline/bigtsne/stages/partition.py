@@ -1,12 +1,13 @@
 """Partition: rows go to buckets of nearby regions, and each bucket is cut into k-means cells."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from bigtsne.kernels.cells import assign, cut_into_cells, kmeans
 from bigtsne.kernels.maths import Array, f4
-from bigtsne.kernels.nearest import group
+from bigtsne.kernels.nearest import group, nearest
 from bigtsne.kernels.team import one_blas_thread
 from bigtsne.settings import FLAT_METRICS
 from bigtsne.stages.job import Job, Step
@@ -30,10 +31,19 @@ def _frame(job: Job, sample: Array) -> tuple[Array, float]:
     return origin, math.ldexp(1, min(-math.frexp(typical)[1], 1023))
 
 
-def _narrow(rows: Array, origin: Array, scale: float) -> Array:
+def _narrow(rows: Array, origin: Array, scale: float, dtype: Any) -> Array:
     rows -= origin
     with np.errstate(over="ignore"):
-        return np.clip(np.multiply(rows, scale, out=np.empty(rows.shape, f4), casting="unsafe"), -FARTHEST, FARTHEST)
+        return np.clip(np.multiply(rows, scale, out=np.empty(rows.shape, dtype), casting="unsafe"), -FARTHEST, FARTHEST)
+
+
+def _precision(sample: Array) -> Any:
+    """float32, unless its rounding would show in distances between near rows, as in two groups very far apart."""
+    rounded, some = sample.astype(f4), slice(None, None, max(len(sample) // 128, 1))
+    near = nearest(rounded[some], rounded, min(8, len(sample))).ids
+    apart = np.linalg.norm(sample[near] - sample[some, None], axis=2).max(1)
+    blurred = np.linalg.norm(sample[some] - rounded[some], axis=1) > apart / 3000
+    return np.float64 if (blurred & (apart > 0)).sum() >= 2 else f4
 
 
 def _start_axes(sample: Array) -> Array:
@@ -53,7 +63,8 @@ def _start_axes(sample: Array) -> Array:
 def _regions(job: Job, _: int) -> None:
     sample = np.concatenate([part.array("rows") for part in job.parts(SAMPLE)])
     origin, scale = _frame(job, sample)
-    sample, buckets = _narrow(sample, origin, scale), job.layout.buckets
+    sample, buckets = _narrow(sample, origin, scale, np.float64), job.layout.buckets
+    sample = sample.astype(_precision(sample) if job.settings.metric in FLAT_METRICS else f4)
     centres = kmeans(sample, 1 if buckets == 1 else REGIONS_PER_BUCKET * buckets)
     # Each region gets a stretch of the buckets in proportion to its rows.
     bounds = np.cumsum([0, *np.bincount(assign(sample, centres), minlength=len(centres))]) * (buckets / len(sample))
@@ -63,28 +74,35 @@ def _regions(job: Job, _: int) -> None:
 def _shuffle(job: Job, block: int) -> None:
     regions, buckets = job.part(REGIONS), job.layout.buckets
     origin, scale, bounds = regions.array("origin"), regions.record()["scale"], regions.array("bounds")
-    slices = [(ids, _narrow(rows, origin, scale)) for ids, rows in prepared(job, block)]
+    centres = regions.array("centres")
+    slices = [(ids, _narrow(rows, origin, scale, centres.dtype)) for ids, rows in prepared(job, block)]
     ids, rows = (np.concatenate(arrays) for arrays in zip(*slices, strict=True))
     del slices
-    region = assign(rows, regions.array("centres")) if len(rows) else ids
+    region = assign(rows, centres) if len(rows) else ids
     # A region too large for one bucket, such as a heap of copies, is dealt out over its stretch.
     stretch = np.diff(bounds)[region]
     place = bounds[region] + stretch * np.where(stretch > 1, np.random.default_rng(block).random(len(ids)), 0.5)
     members = group(np.minimum(place.astype(np.int32), buckets - 1), buckets)
-    table = np.empty((len(rows), rows.shape[1] + 1), f4)  # the last column holds the int32 row number
-    table[:, :-1], table[:, -1] = rows[members.askers], ids[members.askers].view(f4)
-    job.part(SHUFFLED, block).commit(table=Segmented(table, np.append(members.begin, len(rows))))
+    offsets = np.append(members.begin, len(rows))
+    arrays = {"rows": rows, "ids": ids}
+    job.part(SHUFFLED, block).commit(
+        None, **{name: Segmented(a[members.askers], offsets) for name, a in arrays.items()}
+    )
+
+
+def _gather(job: Job, bucket: int, name: str, like: Array) -> Array:
+    parts = job.parts(SHUFFLED)
+    index = [part.segment_index(name)[bucket : bucket + 1].copy() for part in parts]
+    ends = np.cumsum([0, *(one[0, 1] - one[0, 0] for one in index)])
+    out = np.empty((ends[-1], *like.shape[1:]), like.dtype)
+    for part, one, begin, end in zip(parts, index, ends, ends[1:], strict=False):
+        part.segments(name, one, out[begin:end])
+    return out
 
 
 def _cut(job: Job, bucket: int) -> None:
-    parts = job.parts(SHUFFLED)
-    index = [part.index("table")[bucket : bucket + 1].copy() for part in parts]
-    ends = np.cumsum([0, *(one[0, 1] - one[0, 0] for one in index)])
-    table = np.empty((ends[-1], job.layout.width + 1), f4)
-    for part, one, begin, end in zip(parts, index, ends, ends[1:], strict=False):
-        part.segments("table", one, table[begin:end])
-    rows, ids = np.ascontiguousarray(table[:, :-1]), table[:, -1].view(np.int32).copy()
-    del table
+    rows = _gather(job, bucket, "rows", job.part(REGIONS).array("centres"))
+    ids = _gather(job, bucket, "ids", np.empty(0, np.int32))
     job.check()
     order, sizes, centres = cut_into_cells(rows, CELL_ROWS) if len(rows) else (ids, ids, rows)
     offsets = np.cumsum([0, *sizes])
@@ -94,7 +112,7 @@ def _cut(job: Job, bucket: int) -> None:
 def _catalogue(job: Job, _: int) -> None:
     """One table of all cells, so that a task need not open every bucket."""
     parts = job.parts(ROWS)
-    index = [part.index("rows") for part in parts]
+    index = [part.segment_index("rows") for part in parts]
     job.part(CELLS).commit(
         centres=np.concatenate([part.array("centres") for part in parts]),
         segments=np.concatenate(index),
@@ -104,5 +122,5 @@ def _catalogue(job: Job, _: int) -> None:
 
 REGIONS = Step("partition", "regions", _regions, needs=(*RECIPE, SAMPLE), frees=(SAMPLE,))
 SHUFFLED = Step("partition", "shuffled", _shuffle, lambda layout: layout.blocks, (*RECIPE, REGIONS))
-ROWS = Step("partition", "rows", _cut, lambda layout: layout.buckets, (SHUFFLED,), frees=(SHUFFLED,))
+ROWS = Step("partition", "rows", _cut, lambda layout: layout.buckets, (REGIONS, SHUFFLED), frees=(SHUFFLED,))
 CELLS = Step("partition", "cells", _catalogue, needs=(ROWS,))

@@ -31,7 +31,9 @@ def _queries(job: Job, _: int) -> None:
 
 def _candidates(job: Job, bucket: int) -> None:
     table, queries, k = Table(job), job.part(QUERIES), truth_width(job.layout)
-    found = exact(table, queries.array("rows"), queries.array("ids"), table.cells_of_bucket(bucket), k, job.settings.metric)
+    found = exact(
+        table, queries.array("rows"), queries.array("ids"), table.cells_of_bucket(bucket), k, job.settings.metric
+    )
     job.part(CANDIDATES, bucket).commit(**found._asdict())
 
 
@@ -99,7 +101,12 @@ def _choose(job: Job) -> dict[str, Any]:
 
 QUERIES = Step("neighbors", "queries", _queries, needs=(ROWS, CELLS))
 CANDIDATES = Step(
-    "neighbors", "candidates", _candidates, ROWS.parts, (ROWS, CELLS, QUERIES), depends=lambda job: truth_width(job.layout)
+    "neighbors",
+    "candidates",
+    _candidates,
+    ROWS.parts,
+    (ROWS, CELLS, QUERIES),
+    depends=lambda job: truth_width(job.layout),
 )
 TRUTH = Step("neighbors", "truth", _truth, needs=(QUERIES, CANDIDATES), frees=(CANDIDATES,))
 PILOT: Step = Step(

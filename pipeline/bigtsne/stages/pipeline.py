@@ -49,7 +49,9 @@ def _reach(job: Job) -> None:
 
 
 class Pipeline:
-    def __init__(self, request: Request, objects: Objects, pool: Pool, listener: Listener, stop: threading.Event) -> None:
+    def __init__(
+        self, request: Request, objects: Objects, pool: Pool, listener: Listener, stop: threading.Event
+    ) -> None:
         layout, capacity = request.layout, pool.capacity()
         costs = forecast.costs(layout, request.source, capacity.large.threads)
         forecast.check_fits(in_order(layout, *_goals(objects)), costs, capacity)
@@ -75,7 +77,9 @@ class Pipeline:
             reason = f"the disk that holds {self.objects.address} is full; make room and repeat the command to resume"
             paused = isinstance(error, Paused | KeyboardInterrupt)
             with contextlib.suppress(OSError, BigTSNEError):
-                self._save(state="paused" if paused else "failed", error=None if paused else reason if full else str(error))
+                self._save(
+                    state="paused" if paused else "failed", error=None if paused else reason if full else str(error)
+                )
             if full:
                 raise BigTSNEError(reason) from None
             raise
@@ -102,7 +106,9 @@ class Pipeline:
         self.pool.everywhere(functools.partial(_reach, job))
         driver = Driver(job, self.pool, self.monitor, request.donor)
         for step in in_order(job.layout, *_goals(self.objects)):
-            self.monitor.weights.setdefault(step.stage, {})[step.name] = forecast.cost_of(driver.costs, step.name).seconds + 1e-3
+            self.monitor.weights.setdefault(step.stage, {})[step.name] = (
+                forecast.cost_of(driver.costs, step.name).seconds + 1e-3
+            )
         job, record = survey.summarise(job, driver.run(survey.SURVEY, range(job.layout.blocks), survey.sight))
         if skipped := job.layout.input_rows - job.layout.rows:
             self.listener.note(f"skipping {skipped:,} bad row{'s' * (skipped > 1)}; the map has NaN there")
@@ -187,7 +193,9 @@ class Pipeline:
     def _tidy(self, job: Job) -> None:
         """Keep only the steps of this map that are worth keeping, and the verdicts on searches that fell short."""
         steps = in_order(job.layout, *_goals(self.objects))
-        freed = {freed for step in steps for freed in step.frees} | ({NEIGHBORS} if not forecast.keeps_neighbors(job.layout) else set())
+        freed = {freed for step in steps for freed in step.frees} | (
+            {NEIGHBORS} if not forecast.keeps_neighbors(job.layout) else set()
+        )
         kept = {step.name: job.folder(step) for step in steps if step not in freed}
         spared = {*kept.values(), *(job.but(effort=effort).folder(SUMMARY) for effort in range(job.effort))}
         for name in self.objects.children(stored.WORK):

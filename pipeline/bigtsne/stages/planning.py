@@ -20,7 +20,9 @@ def _capacity(request: Request, client: Any) -> Capacity:
             return pool.capacity()
     alone, workers = ThreadPool(resources).capacity(), resources.workers or 0
     large = alone.large._replace(memory=alone.large.memory - workers * machine.PROCESS_BYTES)
-    return Capacity(max(alone.slots, workers), large.memory // (workers or 1), large, (workers + 1) * machine.PROCESS_BYTES)
+    return Capacity(
+        max(alone.slots, workers), large.memory // (workers or 1), large, (workers + 1) * machine.PROCESS_BYTES
+    )
 
 
 def make_plan(request: Request, client: Any) -> dict[str, Any]:

@@ -30,7 +30,9 @@ def unit(job: Job) -> float:
     settings, largest = job.settings, job.part(SURVEY).record()["largest"]
     if settings.metric not in SCALE_FREE_METRICS and not (settings.standardize or settings.pca):
         return 1.0
-    return math.ldexp(1, min(-math.frexp(math.asinh(largest / settings.arcsinh) if settings.arcsinh else largest)[1], 1023))
+    return math.ldexp(
+        1, min(-math.frexp(math.asinh(largest / settings.arcsinh) if settings.arcsinh else largest)[1], 1023)
+    )
 
 
 def apply(job: Job, recipe: Recipe, rows: Array) -> Array:
@@ -107,7 +109,9 @@ def _scales(job: Job, _: int) -> None:
     total = _no_moments(job)
     for part in job.parts(MOMENTS):
         total = total.join(Moments(part.record()["rows"], part.array("mean"), part.array("root")))
-    job.part(SCALES).commit(mean=total.mean, weights=math.sqrt(total.rows) / np.where(total.root > 0, total.root, np.inf))
+    job.part(SCALES).commit(
+        mean=total.mean, weights=math.sqrt(total.rows) / np.where(total.root > 0, total.root, np.inf)
+    )
 
 
 def _basis(job: Job, turn: int) -> Array | None:
@@ -145,16 +149,14 @@ def _pca_pass(turn: int, before: tuple[Step, ...]) -> Step:
 
     needs, depends = (SURVEY, SCALES, *before), settings_named("standardize", "pca")
     products = Step("ingest", f"products{turn}", multiply, lambda layout: layout.blocks, needs, depends=depends)
-    step = Step("ingest", f"axes{turn}", reduce, lambda layout: turn < layout.pca_passes, (products, *before), frees=(products,))
+    step = Step(
+        "ingest", f"axes{turn}", reduce, lambda layout: turn < layout.pca_passes, (products, *before), frees=(products,)
+    )
     return step
 
 
-def sample_rows(layout: Layout) -> int:
-    return max(512 * layout.buckets, 1024) if layout.width > 1024 else max(512 * layout.buckets, 8192)
-
-
 def _sample(job: Job, block: int) -> None:
-    rows = [rows for _, rows in prepared(job, block, sample_rows(job.layout) / job.layout.rows)]
+    rows = [rows for _, rows in prepared(job, block, job.layout.sample_rows / job.layout.rows)]
     job.part(SAMPLE, block).commit(rows=np.concatenate(rows))
 
 

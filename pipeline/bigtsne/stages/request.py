@@ -50,9 +50,13 @@ def check_apart(objects: Objects, *inputs: Any) -> None:
     """A run must not lie in an input, nor an input in a run, where it could be replaced."""
     for given in inputs:
         if isinstance(given, str | os.PathLike):
-            ours, theirs = (Path(a if "://" in a else os.path.realpath(a)) for a in (objects.address, open_objects(given).address))
+            ours, theirs = (
+                Path(a if "://" in a else os.path.realpath(a)) for a in (objects.address, open_objects(given).address)
+            )
             if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
-                raise InputError(f"--out {objects.address} and the input {given} overlap; choose a folder outside the input")
+                raise InputError(
+                    f"--out {objects.address} and the input {given} overlap; choose a folder outside the input"
+                )
     check_destination(objects)
 
 

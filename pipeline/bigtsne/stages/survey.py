@@ -40,7 +40,7 @@ def _good_rows(job: Job, rows: Array, start: int) -> Array:
     bad = ~np.isfinite(rows)
     if as_given and settings.metric in NON_NEGATIVE_METRICS:
         bad |= rows < 0
-    good = ~bad.any(1) if bad.any() else np.ones(len(rows), bool)
+    good: Any = ~bad.any(1) if bad.any() else np.ones(len(rows), bool)
     if as_given and settings.metric in ("cosine", *NON_NEGATIVE_METRICS):
         good &= rows.any(1)
     if settings.bad_rows == "fail" and not good.all():

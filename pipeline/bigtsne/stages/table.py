@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bigtsne.kernels.maths import Array, f4
+from bigtsne.kernels.maths import Array
 from bigtsne.kernels.nearest import Cells
 from bigtsne.stages.job import Job
 from bigtsne.stages.partition import CELLS, ROWS
@@ -28,9 +28,9 @@ class Table:
     def read(self, cells: Array) -> Cells:
         """The given cells, which must be in rising order."""
         ends = np.concatenate([[0], np.cumsum(self.sizes[cells])])
-        rows = np.empty((ends[-1], self.centres.shape[1]), f4)
+        rows = np.empty((ends[-1], self.centres.shape[1]), self.centres.dtype)
         cuts = np.searchsorted(cells, self._firsts)
-        for bucket in np.flatnonzero(np.diff(cuts)):
+        for bucket in np.flatnonzero(np.diff(cuts)).tolist():
             a, b = cuts[bucket : bucket + 2]
             self._job.part(ROWS, bucket).segments("rows", self._segments[cells[a:b]], rows[ends[a] : ends[b]])
         return Cells(rows, ends[:-1], ends[1:], self.starts[cells])
@@ -45,7 +45,7 @@ class Table:
 
     def take(self, ids: Array) -> Array:
         """The rows with these ids, which must be in rising order."""
-        homes, out = self.cell_of(ids), np.empty((len(ids), self.centres.shape[1]), f4)
+        homes, out = self.cell_of(ids), np.empty((len(ids), self.centres.shape[1]), self.centres.dtype)
         for batch in self.batches(np.unique(homes)):
             found, (a, b) = self.read(batch), np.searchsorted(homes, [batch[0], batch[-1] + 1])
             at = np.searchsorted(batch, homes[a:b])

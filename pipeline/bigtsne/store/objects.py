@@ -129,7 +129,14 @@ class Bucket(Objects):
         except exceptions.AlreadyExistsError:
             raise FileExistsError(key) from None
         except exceptions.BaseError as error:
-            raise BigTSNEError(f"{self.address}/{key}: {str(error).split('Debug source')[0].strip()}") from None
+            # No access, or no such bucket, is the caller's to mend; anything else has outlasted the retries.
+            refused = isinstance(error, exceptions.PermissionDeniedError | exceptions.UnauthenticatedError)
+            kind = (
+                InputError
+                if refused or any(code in str(error) for code in ("403 Forbidden", "NoSuchBucket"))
+                else BigTSNEError
+            )
+            raise kind(f"{self.address}/{key}: {str(error).split('Debug source')[0].strip()}") from None
 
     def get(self, key: str) -> bytes:
         with self._errors(key):
@@ -170,6 +177,6 @@ def open_objects(address: str | os.PathLike[str]) -> Objects:
     parts = urlsplit(address)
     if parts.scheme != "s3":
         raise InputError(f"{parts.scheme}:// addresses are not supported; give a path or an s3:// address")
-    if "@" in address.split("/", 3)[2] or ":" in parts.netloc or parts.query:
+    if "@" in parts.netloc or ":" in parts.netloc or parts.query:
         raise InputError("an s3:// address takes no keys or options; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
     return Bucket(address)

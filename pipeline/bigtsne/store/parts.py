@@ -35,7 +35,7 @@ class Part(NamedTuple):
     def array(self, name: str, out: Array | None = None) -> Array:
         return read_array(self.objects, f"{self.path}/{name}", out)
 
-    def index(self, name: str) -> Array:
+    def segment_index(self, name: str) -> Array:
         return self.array(f"{name}_index")
 
     def segments(self, name: str, index: Array, out: Array) -> Array:

@@ -8,7 +8,14 @@ from bigtsne.store.objects import Folder, Objects
 from bigtsne.store.records import METADATA, Record, find_record, write_record
 
 FORMAT = 1
-EMBEDDING, PICTURE, LABELS, WORK, PREVIOUS, PROGRESS = "embedding", "picture.png", "labels", "work", "previous", "progress"
+EMBEDDING, PICTURE, LABELS, WORK, PREVIOUS, PROGRESS = (
+    "embedding",
+    "picture.png",
+    "labels",
+    "work",
+    "previous",
+    "progress",
+)
 STAGES = ("ingest", "partition", "neighbors", "affinities", "optimize", "finish")
 
 
@@ -26,7 +33,9 @@ def check_destination(objects: Objects) -> None:
     if isinstance(objects, Folder) and objects.path("").is_file():
         raise InputError(f"--out {objects.address} is a file; choose a new folder")
     if objects.children() and "format" not in (find_record(objects, "") or {}):
-        raise InputError(f"--out {objects.address} holds files that are not a bigtsne run; choose a new or empty folder")
+        raise InputError(
+            f"--out {objects.address} holds files that are not a bigtsne run; choose a new or empty folder"
+        )
 
 
 def create_run(objects: Objects) -> None:
