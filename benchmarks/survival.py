@@ -110,7 +110,7 @@ def cut_off_a_worker(data: Path, folder: Path, seconds: float, flags: Sequence[s
         _ip(
             f"-n host{n} addr add 192.0.2.{n}/24 dev eth0", f"-n host{n} link set eth0 up", f"-n host{n} link set lo up"
         )
-    os.environ["DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP"] = "10s"  # a longer cut makes the scheduler drop the worker
+    os.environ["DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP"] = "12s"  # a longer cut makes the scheduler drop the worker
     serve = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", "192.0.2.2", "--no-dashboard"]
     with contextlib.ExitStack() as stack:
         for n, command in enumerate([serve, *(worker_command(scheduler, f"192.0.2.{n}") for n in (3, 4))], 2):

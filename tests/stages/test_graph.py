@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 
 import bigtsne
 from bigtsne.stages import pilot
+from bigtsne.stages.table import Probing
 from support import blobs, gaussian_weights, graph_of, in_input_order, reference_p, stored, stored_neighbors, stored_p
 
 
@@ -48,8 +49,8 @@ def test_a_higher_recall_takes_more_probes(tmp_path):
 
 
 def test_a_graph_that_falls_short_is_searched_again(tmp_path, monkeypatch):
-    honest = pilot._probes_needed
-    monkeypatch.setattr(pilot, "_probes_needed", lambda job, *rest: honest(job, *rest) if job.effort else 1)
+    honest = pilot._probing_needed
+    monkeypatch.setattr(pilot, "_probing_needed", lambda job, *rest: honest(job, *rest) if job.effort else Probing(1))
     x = np.random.default_rng(0).normal(size=(9000, 16))
     assert recall(x, stored_neighbors(graph_of(x, tmp_path / "run", search="scan")), "euclidean") > 0.95
 

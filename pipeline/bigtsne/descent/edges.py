@@ -25,22 +25,22 @@ class Edges:
         loading = 3 * (max(stored.sizes) * EDGE_BYTES + stored.starts[1] * ROW_BYTES) // 2
         self._loaders = min(max(budget // 3 // loading, 1), team.size)
         self._budget = budget - self._loaders * loading
-        self._kind: tuple[int, int] | None = None
+        self._keep: int | None = None
         self._held = 0  # partitions, from the first
 
     def _load(self, part: int) -> Graph:
-        keep, draw = self._kind or (ALL, 0)
+        keep = self._keep or ALL
         graph = self.stored.load(part)
-        return graph if keep == ALL else thin(graph, keep, np.random.default_rng([self._seed, draw, part]))
+        return graph if keep == ALL else thin(graph, keep, np.random.default_rng([self._seed, part]))
 
-    def use(self, keep: int, draw: int = 0) -> None:
+    def use(self, keep: int) -> None:
         """Switch to `keep` sampled edges a row, or to all of them."""
-        kind, starts = (keep, 0 if keep == ALL else draw), np.array(self.stored.starts)
-        if kind == self._kind:
+        starts = np.array(self.stored.starts)
+        if keep == self._keep:
             return
         ends = np.cumsum([0, *self.stored.sizes]) if keep == ALL else starts * keep
         held = max(int(np.searchsorted(ends * EDGE_BYTES + starts * ROW_BYTES, self._budget, "right")) - 1, 0)
-        self._kind, self._held, self._resident = kind, held, None  # free the old edges before the new ones come
+        self._keep, self._held, self._resident = keep, held, None  # free the old edges before the new ones come
         joined = Graph(np.zeros(starts[held] + 1, np.int64), *(np.zeros(ends[held] + SLACK, t) for t in ("u4", "u2")))
 
         def fill(part: int) -> None:

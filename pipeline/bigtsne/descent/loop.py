@@ -10,11 +10,12 @@ from bigtsne.kernels.team import Team
 from bigtsne.kernels.update import State, move
 from bigtsne.settings import Settings
 
-ROWS_PER_THREAD = 2000  # with fewer, waking a thread costs more than it saves
 
 
 def threads_for(rows: int, settings: Settings, threads: int) -> int:
-    return min(threads, max(rows // (ROWS_PER_THREAD // 8 if settings.theta == 0 else ROWS_PER_THREAD), 1))
+    """Waking threads costs time in proportion to their number, so the best number is the root of the work."""
+    work = rows / 800 * (rows / 200 if settings.theta == 0 else 4 if settings.dims == 3 else 1)
+    return min(threads, max(int(work**0.5), 1))
 
 
 def fresh_state(points: Array) -> State:
@@ -37,7 +38,7 @@ class Descent:
 
     def advance(self) -> None:
         now = self.moves[self.step]
-        self._edges.use(now.edges, now.draw)
+        self._edges.use(now.edges)
         gradient = self._forces.gradient(now.exaggeration, now.theta)
         self._team.run(move, self.state, gradient, self._mass, now.pace)
         self._forces.look_at(self.state.y)

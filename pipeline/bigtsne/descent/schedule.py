@@ -7,7 +7,7 @@ import numpy as np
 
 from bigtsne.settings import Settings
 
-ALL = 0  # edges a row: no sampling
+ALL, SAMPLED = 0, 32  # edges a row
 LONGEST_STEP = 5.0
 # Under high momentum a point that overshoots coasts far out, where attraction is too weak to fetch it
 # back. Braking points that move uphill prevents that haze of strays.
@@ -30,7 +30,6 @@ class Move(NamedTuple):
     """The settings of one step."""
 
     edges: int
-    draw: int  # which sample of the edges
     exaggeration: float
     theta: float
     pace: tuple[float, float, float, float, float]  # rate, momentum, longest step, longest uphill, growth
@@ -45,17 +44,17 @@ def _fast(rows: int, early: float, late: float) -> list[Phase]:
         ]
     # A map's size is the slowest thing to converge, so it is helped along. Exaggerated maps stay small.
     growth = 1 + min(max(1.8 * (rows / 70_000) ** 0.12 - 1, 0.5), 2) / max(late, 1) ** 2
-    opening = Phase(160, 16, (early, early), 1, 0.9, 1.2, LONGEST_STEP)
+    opening = Phase(140, SAMPLED, (early, early), 1, 0.9, 1.2, LONGEST_STEP)
     if rows < MEDIUM:
         return [
             opening,
-            Phase(100, 32, (early, late), 1, 0.9, 1.2),
+            Phase(100, SAMPLED, (early, late), 1, 0.9, 1.2),
             Phase(300, ALL, (late, late), 1, 0.9, growth=growth),
         ]
     return [
         opening,
-        Phase(100, 16, (early, late), 1.5, 0.95, 1.2),
-        Phase(110, 32, (late, late), 1.5, 0.95, 1.2, growth=growth),
+        Phase(80, SAMPLED, (early, late), 1.5, 0.9, 1.2),
+        Phase(110, SAMPLED, (late, late), 1.5, 0.95, 1.2, growth=growth),
         Phase(25, ALL, (late, late), 1, 0.85),
     ]
 
@@ -79,10 +78,9 @@ def phases(rows: int, settings: Settings) -> list[Phase]:
 
 
 def moves(rows: int, settings: Settings) -> list[Move]:
-    steps, draw, before = [], 0, None
+    steps = []
     for phase in phases(rows, settings):
-        draw, before = draw + (phase.edges != before), phase.edges
         for e in np.geomspace(*phase.exaggeration, phase.steps).tolist():
             pace = phase.rate / e, phase.momentum, LONGEST_STEP, phase.uphill, phase.growth ** (1 / phase.steps)
-            steps.append(Move(phase.edges, draw, e, settings.theta * phase.coarseness, pace))
+            steps.append(Move(phase.edges, e, settings.theta * phase.coarseness, pace))
     return steps

@@ -18,7 +18,7 @@ from bigtsne.kernels.team import Team, ticket
 from bigtsne.kernels.tree import BEGIN, CHILD, END, REACH, TreeBuilder, X, Y, Z, offsets_from, root_of
 
 CORE = 0.6
-LENIENCE = {1: 0.55, 2: 1.0, 3: 1.2}  # times theta, by dimension, for about the same force error
+LENIENCE = {1: 0.55, 2: 1.0, 3: 1.3}  # times theta, by dimension, for about the same force error
 
 
 class Scratch(NamedTuple):

@@ -81,15 +81,25 @@ def cut_into_cells(rows: Array, size: int) -> tuple[Array, Array, Array]:
     return order, sizes, _means(rows, owner, len(cells))
 
 
-def choose_probes(rows: Array, home: Array, centres: Array, probes: int) -> Array:
-    """For each row, the `probes` nearest cells besides `home`, its own.
+def variances(rows: Array, sizes: Array, centres: Array) -> Array:
+    """The mean squared distance of each cell's rows from its centre. `rows` are in cell order."""
+    cells = zip(np.split(rows, np.cumsum(sizes)[:-1]), centres, strict=False)
+    return np.array([np.square(cell - centre, dtype=np.float64).sum() / len(cell) for cell, centre in cells])
+
+
+def choose_probes(rows: Array, home: Array, centres: Array, probes: int, handicaps: Array | None = None) -> Array:
+    """For each row, the `probes` nearest cells besides `home`, its own. A handicap adds to a squared distance.
 
     A row ranks only the cells that are near its own cell, which keeps the work linear in the rows.
     `home` must be sorted.
     """
     homes, begins = np.unique(home, return_index=True)
     width = min(len(centres), max(256, 12 * probes))
-    candidates = np.sort(nearest(centres[homes], centres, width).ids)
+    origins = centres[homes]
+    if handicaps is not None:
+        centres = np.column_stack([centres, np.sqrt(handicaps).astype(centres.dtype)])
+        rows, origins = (np.pad(points, ((0, 0), (0, 1))) for points in (rows, origins))
+    candidates = np.sort(nearest(origins, centres, width).ids)
     chosen = np.empty((len(rows), probes), np.int32)
     for cell, near, begin, end in zip(homes, candidates, begins, [*begins[1:], len(rows)], strict=True):
         others = near[near != cell]

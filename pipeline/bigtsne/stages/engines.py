@@ -9,24 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from bigtsne.kernels.cells import choose_probes
 from bigtsne.kernels.compiler import uncached
 from bigtsne.kernels.maths import HUGE, Array, f4
 from bigtsne.kernels.nearest import Neighbors, Search, Visits, group, merge
 from bigtsne.kernels.team import one_blas_thread
 from bigtsne.settings import FLAT_METRICS
-from bigtsne.stages.table import Table
+from bigtsne.stages.table import Probing, Table
 
 PROBES_AT_ONCE = 1 << 23
 HALO_VALUES = 1 << 25  # of the other partitions' rows that pynndescent sees at once
 HALO_ROWS = 1 << 17
 
 
-def scan(table: Table, ids: Array, k: int, probes: int) -> Neighbors:
-    """Each row scans its own cell and the `probes` nearest others."""
-    height = max(PROBES_AT_ONCE // max(probes, 1), 1)
+def scan(table: Table, ids: Array, k: int, probing: Probing) -> Neighbors:
+    """Each row scans its own cell and the nearest others."""
+    height = max(PROBES_AT_ONCE // max(probing.probes, 1), 1)
     if len(ids) > height:
-        found = [scan(table, ids[at : at + height], k, probes) for at in range(0, len(ids), height)]
+        found = [scan(table, ids[at : at + height], k, probing) for at in range(0, len(ids), height)]
         return Neighbors(*(np.concatenate(arrays) for arrays in zip(*found, strict=True)))
     rows, homes, count = table.take(ids), table.cell_of(ids), len(table.sizes)
     search = Search(rows, k, ids)
@@ -38,8 +37,8 @@ def scan(table: Table, ids: Array, k: int, probes: int) -> Neighbors:
     # Near cells go first: the sooner a row's bound is tight, the fewer candidates it has to keep.
     own = np.arange(homes[0], homes[-1] + 1)
     visit(group(homes, count), own)
-    if probes:
-        visits = group(choose_probes(rows, homes, table.centres, probes), count)
+    if probing.probes:
+        visits = group(table.probe(rows, homes, probing), count)
         for cells in (own, np.r_[: own[0], own[-1] + 1 : count]):
             visit(visits, cells)
     return search.result()
@@ -103,13 +102,13 @@ def _pynndescent() -> Any:
     return NNDescent
 
 
-def nndescent(table: Table, ids: Array, k: int, probes: int, metric: str, effort: int) -> Neighbors:
+def nndescent(table: Table, ids: Array, k: int, probing: Probing, metric: str, effort: int) -> Neighbors:
     """pynndescent over a partition and its halo: the cells that its rows would probe."""
     own, homes = table.take(ids), table.cell_of(ids)
     wanted = np.zeros(len(table.sizes), bool)
     wanted[homes] = True
-    for at in range(0, len(ids) if probes else 0, 4096):
-        wanted[choose_probes(own[at : at + 4096], homes[at : at + 4096], table.centres, probes)] = True
+    for at in range(0, len(ids) if probing.probes else 0, 4096):
+        wanted[table.probe(own[at : at + 4096], homes[at : at + 4096], probing)] = True
     best = Neighbors(np.full((len(ids), k), -1, np.int32), np.full((len(ids), k), HUGE))
     for number, batch in enumerate(table.batches(np.flatnonzero(wanted), min(HALO_ROWS, HALO_VALUES // own.shape[1]))):
         halo = np.concatenate([np.arange(*table.starts[cell : cell + 2]) for cell in batch])

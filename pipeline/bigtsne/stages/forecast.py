@@ -91,9 +91,9 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
             10 * bucket,
             n * (3e-7 + 2 * bucket / CELL_ROWS / MULTIPLY_ADDS),
             4 * n * (width + 1) + cells,
-            4,
+            5,
         ),
-        "cells": Cost(1, 2 * cells, 0, 1.2 * cells, 3),
+        "cells": Cost(1, 2 * cells, 0, 1.2 * cells, 4),
         "queries": Cost(1, cells + 8 * judged * width + 8 * MIB, 0, 4 * judged * (width + 2), 2),
         "candidates": Cost(
             layout.buckets,

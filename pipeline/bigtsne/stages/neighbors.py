@@ -7,17 +7,18 @@ from bigtsne.stages import engines
 from bigtsne.stages.job import Job, Step
 from bigtsne.stages.partition import CELLS, ROWS
 from bigtsne.stages.pilot import PILOT, TRUTH, hits
-from bigtsne.stages.table import Table
+from bigtsne.stages.table import Probing, Table
 
 
 def _search(job: Job, ids: np.ndarray) -> Neighbors:
     table, plan, k, metric = Table(job), job.part(PILOT).record(), job.layout.k, job.settings.metric
     if plan["engine"] == "exact":
         return engines.exact(table, table.take(ids), ids, np.arange(len(table.sizes)), k, metric)
+    probing = Probing(plan["probes"], plan["wariness"])
     if plan["engine"] == "scan":
-        found = engines.scan(table, ids, k, plan["probes"])
+        found = engines.scan(table, ids, k, probing)
     else:
-        found = engines.nndescent(table, ids, k, plan["probes"], metric, job.effort)
+        found = engines.nndescent(table, ids, k, probing, metric, job.effort)
     engines.fill_short(table, ids, found, metric)
     return found
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bigtsne.kernels.cells import assign, cut_into_cells, kmeans
+from bigtsne.kernels.cells import assign, cut_into_cells, kmeans, variances
 from bigtsne.kernels.maths import Array, f4
 from bigtsne.kernels.nearest import group, nearest
 from bigtsne.kernels.team import one_blas_thread
@@ -106,7 +106,9 @@ def _cut(job: Job, bucket: int) -> None:
     job.check()
     order, sizes, centres = cut_into_cells(rows, CELL_ROWS) if len(rows) else (ids, ids, rows)
     offsets = np.cumsum([0, *sizes])
-    job.part(ROWS, bucket).commit(rows=Segmented(rows[order], offsets), ids=ids[order], centres=centres)
+    rows = rows[order]
+    about = {"centres": centres, "variances": variances(rows, sizes, centres)}
+    job.part(ROWS, bucket).commit(None, rows=Segmented(rows, offsets), ids=ids[order], **about)
 
 
 def _catalogue(job: Job, _: int) -> None:
@@ -115,6 +117,7 @@ def _catalogue(job: Job, _: int) -> None:
     index = [part.segment_index("rows") for part in parts]
     job.part(CELLS).commit(
         centres=np.concatenate([part.array("centres") for part in parts]),
+        variances=np.concatenate([part.array("variances") for part in parts]),
         segments=np.concatenate(index),
         firsts=np.cumsum([0, *map(len, index)]),
     )

@@ -1,11 +1,11 @@
 """Neighbours: exact search for sampled rows, and from it the engine and the effort that --recall needs."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bigtsne.errors import InputError
-from bigtsne.kernels.cells import choose_probes
 from bigtsne.kernels.maths import Array
 from bigtsne.kernels.nearest import Neighbors, merge
 from bigtsne.settings import FLAT_METRICS
@@ -13,10 +13,11 @@ from bigtsne.stages.engines import exact
 from bigtsne.stages.job import Job, Step
 from bigtsne.stages.layout import CELL_ROWS, Layout
 from bigtsne.stages.partition import CELLS, ROWS
-from bigtsne.stages.table import Table
+from bigtsne.stages.table import Probing, Table
 
 SCORED_NEIGHBORS = 10
 MOST_PROBES = 4096
+HARD_PROBES, WARINESS = 48, 0.6  # data that needs more probes is also tried with this wariness
 EXACT_WORK = 2e9  # rows x rows x columns that take about as long as the scan's own overhead
 
 
@@ -49,33 +50,58 @@ def hits(found: Array, truth: Array) -> int:
     return int((found <= truth[:, found.shape[1] - 1, None] * (1 + 1e-5)).sum())
 
 
-def _probes_needed(job: Job, table: Table, wanted: float) -> int:
-    """The fewest probes whose cells hold `wanted` of the true neighbours, with two standard errors to spare."""
-    queries, truth, k, count = job.part(QUERIES), job.part(TRUTH), job.layout.k, len(table.sizes)
+class Trial(NamedTuple):
+    probing: Probing
+    recall: float
+    sure: float  # the recall less two standard errors
+    scanned: float  # rows, for each row
+
+
+def _trials(job: Job, table: Table) -> Callable[[Probing], Trial]:
+    """Tries a probing on the judged rows: a true neighbour is found if its cell is probed."""
+    queries, truth, k = job.part(QUERIES), job.part(TRUTH), job.layout.k
     rows, homes = queries.array("rows"), table.cell_of(queries.array("ids"))
-    cells, among_copies = table.cell_of(truth.array("ids")[:, :k]), truth.array("square")[:, k - 1] == 0
-    keys = np.arange(len(rows))[:, None] * count
+    keys = np.arange(len(rows))[:, None] * len(table.sizes)
+    cells, among_copies = table.cell_of(truth.array("ids")[:, :k]) + keys, truth.array("square")[:, k - 1] == 0
 
-    def recall(probes: int) -> tuple[float, float]:
+    def trial(probing: Probing) -> Trial:
         job.check()
-        probed = (np.sort(np.column_stack([homes, choose_probes(rows, homes, table.centres, probes)])) + keys).ravel()
-        found = probed[np.minimum(np.searchsorted(probed, cells + keys), len(probed) - 1)] == cells + keys
+        chosen = np.sort(np.column_stack([homes, table.probe(rows, homes, probing)]))
+        probed = (chosen + keys).ravel()
+        found = probed[np.minimum(np.searchsorted(probed, cells), len(probed) - 1)] == cells
         shares = np.where(among_copies, 1, found.mean(1))
-        return shares.mean(), shares.mean() - 2 * shares.std() / np.sqrt(len(shares))
+        sure = shares.mean() - 2 * shares.std() / np.sqrt(len(shares))
+        return Trial(probing, shares.mean(), sure, table.sizes[chosen].sum() / len(rows))
 
-    most = min(count - 1, MOST_PROBES)
-    low, high = min(2 * k // CELL_ROWS + 3, most - 1), min(2 * k // CELL_ROWS + 16, most)
-    while (reached := recall(high))[1] < wanted and high < most:
-        low, high = high, min(2 * high, most)
-    if reached[0] < job.settings.recall:
+    return trial
+
+
+def _fewest_probes(trial: Callable[[Probing], Trial], wariness: float, least: int, most: int, wanted: float) -> Trial:
+    low = min(least, most) - 1
+    best = trial(Probing(min(least + 12, most), wariness))
+    while best.sure < wanted and best.probing.probes < most:
+        low = best.probing.probes
+        best = trial(Probing(min(2 * low, most), wariness))
+    while best.sure >= wanted and best.probing.probes - low > max(low // 16, 1):
+        middle = trial(Probing((low + best.probing.probes) // 2, wariness))
+        low, best = (middle.probing.probes, best) if middle.sure < wanted else (low, middle)
+    return best
+
+
+def _probing_needed(job: Job, table: Table, wanted: float) -> Probing:
+    """The least scanning that finds `wanted` of the true neighbours."""
+    trial = _trials(job, table)
+    limits = 2 * job.layout.k // CELL_ROWS + 4, min(len(table.sizes) - 1, MOST_PROBES), wanted
+    best = _fewest_probes(trial, 0.0, *limits)
+    if best.probing.probes > HARD_PROBES:
+        rivals = best, _fewest_probes(trial, WARINESS, *limits)
+        best = max(rivals, key=lambda rival: (min(rival.sure, wanted), -rival.scanned))
+    if best.recall < job.settings.recall:
         raise InputError(
             f"--recall {job.settings.recall:g} is out of reach on this data: the largest effort finds"
-            f" {np.floor(reached[0] * 1000) / 1000:g}. Lower --recall, or pass --pca or --search exact"
+            f" {np.floor(best.recall * 1000) / 1000:g}. Lower --recall, or pass --pca or --search exact"
         )
-    while high - low > max(high // 16, 1):
-        middle = (low + high) // 2
-        low, high = (middle, high) if recall(middle)[1] < wanted else (low, middle)
-    return high
+    return best.probing
 
 
 def _nndescent_is_cheaper(layout: Layout, probes: int) -> bool:
@@ -94,9 +120,9 @@ def _choose(job: Job) -> dict[str, Any]:
     descending = settings.search == "nndescent" or not flat
     allowed = (1 - settings.recall) / 2 ** (job.effort + descending)
     whole = others == 0 or (descending and layout.partitions == 1)
-    probes = others if whole else _probes_needed(job, table, 1 - allowed)
-    descending = descending or (auto and _nndescent_is_cheaper(layout, probes))
-    return {"engine": "nndescent" if descending else "scan", "probes": probes}
+    probing = Probing(others) if whole else _probing_needed(job, table, 1 - allowed)
+    descending = descending or (auto and _nndescent_is_cheaper(layout, probing.probes))
+    return {"engine": "nndescent" if descending else "scan", **probing._asdict()}
 
 
 QUERIES = Step("neighbors", "queries", _queries, needs=(ROWS, CELLS))

@@ -1,9 +1,11 @@
 """Reading the rows in cell order. From here on, a row's id is its place in that order."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from bigtsne.kernels.cells import choose_probes
 from bigtsne.kernels.maths import Array
 from bigtsne.kernels.nearest import Cells
 from bigtsne.stages.job import Job
@@ -12,15 +14,27 @@ from bigtsne.stages.partition import CELLS, ROWS
 BATCH_BYTES = 4 << 20  # rows are scanned while the read has left them in cache
 
 
+class Probing(NamedTuple):
+    """Which cells a row searches besides its own."""
+
+    probes: int
+    wariness: float = 0.0  # of wide cells: in many dimensions their rows lie far from even a near centre
+
+
 class Table:
     def __init__(self, job: Job) -> None:
         self._job, part = job, job.part(CELLS)
         self.centres, self._segments, self._firsts = (part.array(name) for name in ("centres", "segments", "firsts"))
+        self._variances = part.array("variances")
         self.sizes = self._segments[:, 1] - self._segments[:, 0]
         self.starts = np.concatenate([[0], np.cumsum(self.sizes)])
 
     def cell_of(self, ids: Array) -> Array:
         return np.searchsorted(self.starts, ids, "right") - 1
+
+    def probe(self, rows: Array, homes: Array, probing: Probing) -> Array:
+        handicaps = probing.wariness * self._variances if probing.wariness else None
+        return choose_probes(rows, homes, self.centres, probing.probes, handicaps)
 
     def cells_of_bucket(self, bucket: int) -> Array:
         return np.arange(*self._firsts[bucket : bucket + 2])
