@@ -19,7 +19,7 @@ from bigtsne.stages import driver
 from support import COMMAND, SURVIVAL, SURVIVAL_FLAGS, Steps, blobs, cli, spawn, wait_for_descent
 
 
-@pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 4}, {"memory": "330MiB"}], ids=str)
+@pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 4}, {"memory": "380MiB"}], ids=str)
 def test_resources_do_not_change_a_byte(tmp_path, medium, unbroken, options):
     np.testing.assert_array_equal(bigtsne.run(medium, tmp_path / "run", **SURVIVAL, **options).embedding, unbroken)
 
@@ -193,13 +193,14 @@ def test_a_file_size_limit_is_a_clear_error(tmp_path, medium, unbroken):
 @pytest.mark.skipif(not survival.can_unshare(), reason="needs to mount a small disk")
 def test_a_full_disk_is_a_clear_error_and_resumable(tmp_path, medium, unbroken):
     (disk := tmp_path / "disk").mkdir()
-    script = """mount -t tmpfs -o size=12m none "$0"; "$@"; echo "status $?"
+    script = f"""mount -t tmpfs -o size=1m none "$0"; "$@"; echo "status $?"
+        mount -o remount,size={int(bigtsne.plan(medium, **SURVIVAL)["disk_bytes"] * 0.62)} "$0"; "$@"; echo "status $?"
         mount -o remount,size=200m "$0"; "$@" && cp -r "$0/run" "$0.copy" """
     run = [*COMMAND, "run", medium, "--out", disk / "run", *SURVIVAL_FLAGS]
     done = subprocess.run(
         ["unshare", "--mount", "sh", "-c", script, disk, *run], capture_output=True, text=True, timeout=200
     )
-    assert "status 1" in done.stdout
+    assert done.stdout.startswith("status 2\nstatus 1")
     assert "is full" in done.stderr and "Traceback" not in done.stderr
     np.testing.assert_array_equal(bigtsne.open(tmp_path / "disk.copy").embedding, unbroken)
 

@@ -1,6 +1,7 @@
 """What this process may use of its machine."""
 
 import contextlib
+import ctypes
 import math
 import os
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-PROCESS_BYTES = 230 << 20  # an interpreter with numba, Dask and the compiled kernels
+PROCESS_BYTES = 280 << 20  # an interpreter with numba, Dask and the compiled kernels
 WORKER_SHARE = 0.85  # of a Dask worker's limit that a run may use: its nanny kills it at 0.95
 
 
@@ -41,6 +42,12 @@ def allowed_memory() -> int:
         megabytes = os.environ.get(name, "")
         limits += [int(megabytes) * times << 20] if megabytes.isdigit() and int(megabytes) else []
     return min(limits)
+
+
+def release_memory() -> None:
+    """glibc keeps freed blocks for its threads, where they would count against the budget of later stages."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def resident_bytes(*pids: int) -> int:

@@ -98,6 +98,7 @@ class ThreadPool:
 
         width = 1 if batch.large else max(min(threads, memory // max(batch.memory, 1)), 1)
         graph = {("part", i): (functools.partial(task, item),) for i, item in enumerate(batch.items)}
+        machine.release_memory()
         with ThreadPoolExecutor(width, "bigtsne-task") as pool:
             try:
                 return list(dask.threaded.get(graph, list(graph), pool=pool))

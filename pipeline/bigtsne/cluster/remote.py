@@ -14,7 +14,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker, get_worker
 
 import bigtsne
-from bigtsne.cluster.machine import PROCESS_BYTES, WORKER_SHARE
+from bigtsne.cluster.machine import PROCESS_BYTES, WORKER_SHARE, release_memory
 from bigtsne.cluster.pool import Batch, Capacity, Done, Share, admitted
 from bigtsne.errors import BigTSNEError, InputError, Paused
 
@@ -36,7 +36,10 @@ def _run(batch: Batch, item: Any, given: Share | None) -> Any:
     worker = get_worker()
     threads, memory = given or _share(worker.state.nthreads, worker.memory_manager.memory_limit)
     with admitted(memory if batch.large else batch.memory, memory):
-        return batch.work(Share(threads if batch.large else 1, memory), item)
+        try:
+            return batch.work(Share(threads if batch.large else 1, memory), item)
+        finally:
+            release_memory()
 
 
 @contextlib.contextmanager

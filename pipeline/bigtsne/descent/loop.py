@@ -11,7 +11,6 @@ from bigtsne.kernels.update import State, move
 from bigtsne.settings import Settings
 
 
-
 def threads_for(rows: int, settings: Settings, threads: int) -> int:
     """Waking threads costs time in proportion to their number, so the best number is the root of the work."""
     work = rows / 800 * (rows / 200 if settings.theta == 0 else 4 if settings.dims == 3 else 1)

@@ -74,7 +74,7 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
     push = 4e-10 * n if layout.settings.theta == 0 else 1.5e-7 if dims == 3 else 2e-8
     state = 4 * n * (2 * max(dims, 2) + 1)
     return {
-        "survey": Cost(layout.blocks, reading, 2e-9 * values),
+        "survey": Cost(layout.blocks, reading, 2 + 2e-9 * values),
         "moments": Cost(layout.blocks, reading, 6e-9 * values, 16 * wide * layout.blocks, 2),
         "scales": Cost(1, 64 * wide, 0, 16 * wide, 2),
         "products": Cost(
@@ -172,6 +172,13 @@ def forecast(layout: Layout, steps: list[Any], table: dict[str, Cost], capacity:
         for freed in (*step.frees, *([step.follows] if step.follows and not keeps_neighbors(layout) else [])):
             stored.pop(freed.name, None)
     return list(stages.values())
+
+
+def check_disk(stages: list[dict[str, Any]], free: float) -> None:
+    """The forecast errs high, so only a disk that is short of the least possible need is refused."""
+    need = max(stage["disk_bytes"] for stage in stages)
+    if free < 0.6 * need:
+        raise InputError(f"this job needs up to {_gib(need)} of disk, and --out has {_gib(free)} free")
 
 
 def wave(capacity: Capacity) -> int:

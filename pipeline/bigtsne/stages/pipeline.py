@@ -54,7 +54,10 @@ class Pipeline:
     ) -> None:
         layout, capacity = request.layout, pool.capacity()
         costs = forecast.costs(layout, request.source, capacity.large.threads)
-        forecast.check_fits(in_order(layout, *_goals(objects)), costs, capacity)
+        steps = in_order(layout, *_goals(objects))
+        forecast.check_fits(steps, costs, capacity)
+        if not objects.children(stored.WORK) and request.donor is None:
+            forecast.check_disk(forecast.forecast(layout, steps, costs, capacity), objects.free_bytes())
         stored.create_run(objects)
         self.request, self.objects, self.pool, self.listener = request, objects, pool, listener
         self.lease = Lease(objects)

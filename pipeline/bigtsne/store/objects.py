@@ -43,6 +43,9 @@ class Objects(ABC):
     def delete(self, key: str) -> None:
         """Remove a key or all below it, if there is any."""
 
+    def free_bytes(self) -> float:
+        return float("inf")
+
     def copy(self, key: str, target: "Objects", to: str) -> None:
         target.put(to, self.get(key))
 
@@ -93,6 +96,9 @@ class Folder(Objects):
             shutil.rmtree(self.path(key), ignore_errors=True)  # a second copy of a task may be at work in it
         else:
             self.path(key).unlink(missing_ok=True)
+
+    def free_bytes(self) -> float:
+        return shutil.disk_usage(next(path for path in self.path("x").parents if path.exists())).free
 
     def copy(self, key: str, target: Objects, to: str) -> None:
         """A hard link costs no space, and is safe because no file is ever changed in place."""
