@@ -43,12 +43,12 @@ d = np.load(sys.argv[1]); y = d["y"].astype(float); n = len(y)
 arrays = d["weights"].view("f2") / np.float64(256 * n), d["columns"].astype("i4"), d["offsets"].astype("i4")
 p = scipy.sparse.csr_matrix(arrays, (n, n))
 grid = dict(n_interpolation_points=3, min_num_intervals=50, ints_in_interval=1)
-how = dict(dof=1, fft_params=grid, n_jobs=int(sys.argv[2]))
+how = dict(dof=1, n_jobs=int(sys.argv[2]))
 optimizer = tsne.gradient_descent()
 begun = time.perf_counter()
-optimizer(y.copy(), p, 5, tsne.kl_divergence_fft, learning_rate=1.0, momentum=0.8, max_step_norm=5, **how)
+optimizer(y.copy(), p, 5, tsne.kl_divergence_fft, learning_rate=1.0, momentum=0.8, max_step_norm=5, **grid, **how)
 print((time.perf_counter() - begun) / 5)
-np.save(sys.argv[1] + ".npy", -tsne.kl_divergence_fft(y, scipy.sparse.csr_matrix((n, n)), **how)[1])
+np.save(sys.argv[1] + ".npy", -tsne.kl_divergence_fft(y, scipy.sparse.csr_matrix((n, n)), fft_params=grid, **how)[1])
 """
 FIT = "import sys, numpy; from {} import TSNE; TSNE(n_jobs={}, random_state=0).fit(numpy.load(sys.argv[1]))"
 

@@ -12,6 +12,8 @@ from scipy.optimize import brentq
 from scipy.spatial import cKDTree
 
 import bigtsne
+from bigtsne.settings import Settings
+from bigtsne.sources import open_source
 from bigtsne.stages.monitor import Listener
 
 COMMAND = [sys.executable, "-m", "bigtsne"]
@@ -87,7 +89,8 @@ def stored_neighbors(run):
 
 
 def stored_p(run):
-    order = np.concatenate(stored(run, "rows", "ids"))
+    supplied = run.settings["kind"] != "features"
+    order = np.arange(run.status["rows"]) if supplied else np.concatenate(stored(run, "rows", "ids"))
     parts = zip(*(stored(run, "graph", name) for name in ("weights", "columns", "offsets")), strict=True)
     rows = [
         scipy.sparse.csr_array((w[: o[-1]].astype(float), c[: o[-1]], o), (len(o) - 1, len(order))) for w, c, o in parts
@@ -128,3 +131,57 @@ def exact_repulsion(y, dof, rows=slice(None)):
     gaps = y[rows, None].astype(float) - y[None]
     u = 1 / (1 + (gaps**2).sum(2) / dof)
     return np.einsum("ij,ijk->ik", u ** (dof + 1), gaps), (u**dof).sum(1) - 1
+
+
+def table_of(data, labels=(), **options):
+    """(the features as a reader gives them, its source)."""
+    source = open_source(data, Settings(**options), labels)
+    return source.dense(0, source.rows), source
+
+
+def column_of(source, name):
+    return np.concatenate(list(source.annotation(name))).tolist()
+
+
+def fcs_bytes(events, names, version="3.1", order="<", more=(), shift_end=0, last=True):
+    """One data set, written by hand so that its keywords and offsets can be wrong."""
+    events = np.asarray(events)
+    data = events.astype(events.dtype.newbyteorder(order)).tobytes()
+    start, end = 2048, 2048 + len(data) - 1 + shift_end
+    text = {"$BYTEORD": "1,2,3,4" if order == "<" else "4,3,2,1", "$MODE": "L", "$PAR": len(names), "$TOT": len(events)}
+    text |= {
+        "$DATATYPE": {"f4": "F", "f8": "D"}.get(events.dtype.str[1:], "I"),
+        "$NEXTDATA": 0 if last else start + len(data),
+    }
+    text |= {} if version == "2.0" else {"$BEGINDATA": start, "$ENDDATA": end}
+    for n, name in enumerate(names, 1):
+        text |= {f"$P{n}N": name, f"$P{n}B": 8 * events.itemsize, f"$P{n}R": 1024, f"$P{n}E": "0,0"}
+    words = ("/" + "".join(f"{key}/{value}/" for key, value in (text | dict(more)).items())).encode()
+    header = f"FCS{version}    " + "".join(f"{offset:>8}" for offset in (58, 57 + len(words), start, end, 0, 0))
+    return (header.encode() + words).ljust(start) + data
+
+
+def an_anndata(rows=300, width=20):
+    import anndata
+    import pandas as pd
+
+    x, labels = blobs(rows, width)
+    obs = {"cell_type": pd.Categorical([None, *(f"type {n}" for n in labels[1:])]), "depth": x[:, 0]}
+    obs["flag"] = pd.array([None, *labels[1:]], "Int64")
+    names = [
+        pd.Index([f"{kind}-{i}" for i in range(count)], dtype=object)
+        for kind, count in (("cell", rows), ("gene", width))
+    ]
+    adata = anndata.AnnData(
+        scipy.sparse.csr_matrix(np.maximum(x, 0)), pd.DataFrame(obs, names[0]), pd.DataFrame(index=names[1])
+    )
+    adata.obsm["X_pca"], adata.layers["dense"], adata.layers["by_column"] = x[:, :5], x, adata.X.tocsc()
+    return adata
+
+
+def save_anndata(adata, path):
+    import warnings
+
+    with warnings.catch_warnings(action="ignore"):
+        adata.write_zarr(path) if path.suffix == ".zarr" else adata.write_h5ad(path)
+    return path

@@ -5,13 +5,15 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
+from sklearn.neighbors import kneighbors_graph
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import bigtsne
-from support import blobs
+from support import blobs, purity
 
 
 def test_check_estimator():
@@ -37,6 +39,33 @@ def test_scikit_learns_names_map_to_ours(tmp_path):
     theirs = bigtsne.TSNE(4, method="exact", learning_rate=50, max_iter=100, random_state=3, n_jobs=-1).fit_transform(x)
     ours = bigtsne.run(x, tmp_path / "run", dims=4, theta=0, learning_rate=200, iterations=100, seed=3)
     np.testing.assert_array_equal(theirs, ours.embedding)
+
+
+def test_precomputed_distances_as_scikit_learn_takes_them():
+    x, labels = blobs(400)
+    for matrix in (cdist(x, x), kneighbors_graph(x, 91, mode="distance")):
+        y = bigtsne.TSNE(metric="precomputed", init="random", random_state=0).fit_transform(matrix)
+        assert purity(y, labels) > 0.98
+
+
+def test_scanpy_plots_our_map():
+    import anndata
+    import matplotlib
+
+    matplotlib.use("agg")
+    import scanpy
+
+    x, labels = blobs(300, 80)
+    adata = anndata.AnnData(x)
+    adata.obs["kind"] = pd.Categorical(labels.astype(str))
+    assert "X_tsne" in bigtsne.tl.tsne(adata, copy=True).obsm and "X_tsne" not in adata.obsm
+    adata.obsm["X_pca"] = x[:, :9]
+    bigtsne.tl.tsne(adata, n_pcs=5, perplexity=20)
+    np.testing.assert_array_equal(
+        adata.obsm["X_tsne"], bigtsne.TSNE(perplexity=20, random_state=0).fit_transform(x[:, :5])
+    )
+    assert adata.uns["tsne"]["params"]["perplexity"] == 20
+    assert len(scanpy.pl.tsne(adata, color="kind", show=False).collections[0].get_offsets()) == 300
 
 
 def test_an_unknown_option_gets_the_list(tmp_path):

@@ -17,6 +17,8 @@ _HOMES = {"TSNE": "estimator", "Run": "runs", "open": "runs", "plan": "api", "ru
 
 def __getattr__(name: str) -> Any:
     """Imports wait until they are needed, so that `--help` and `status` answer at once."""
+    if name == "tl":
+        return importlib.import_module("bigtsne.tl")
     if name not in _HOMES:
         raise AttributeError(f"module 'bigtsne' has no attribute {name!r}")
     return getattr(importlib.import_module(f"bigtsne.{_HOMES[name]}"), name)

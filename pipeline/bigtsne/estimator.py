@@ -93,6 +93,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         same = "early_exaggeration metric init dof exaggeration schedule affinity neighbors search recall pca restarts"
         return {
             **{name: getattr(self, name) for name in same.split()},
+            **({"kind": "distances", "metric": None} if self.metric == "precomputed" else {}),
             "dims": self.n_components,
             "perplexity": None if self.affinity == "uniform" else self.perplexity,
             "learning_rate": None if rate == "auto" else rate if isinstance(rate, str) else GRADIENT_FACTOR * rate,
@@ -127,6 +128,6 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.pairwise = True, self.metric == "precomputed"
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags

@@ -9,7 +9,9 @@ from bigtsne.store import run as stored
 from bigtsne.store.objects import Objects, open_objects
 
 if TYPE_CHECKING:
+    from bigtsne.outputs.export import Results
     from bigtsne.store.arrays import Array
+    from bigtsne.store.labels import Column
 
 
 class Run:
@@ -56,20 +58,43 @@ class Run:
             raise InputError(f"{self.path} has no map yet: the run is {self.state}")
         return read_array(self.objects, stored.EMBEDDING)
 
+    def _results(self) -> "Results":
+        from bigtsne.outputs.export import Results
+
+        return Results(self.embedding, *self._columns())
+
+    def _columns(self) -> tuple["Column | None", list["Column"]]:
+        from bigtsne.store.labels import read_column, stored_ids, stored_labels
+
+        ids = stored_ids(self.objects)
+        return read_column(self.objects, ids) if ids else None, [
+            read_column(self.objects, e) for e in stored_labels(self.objects)
+        ]
+
+    @property
+    def ids(self) -> "Array | None":
+        """The rows' names, in input order, if the input had any."""
+        ids = self._columns()[0]
+        return ids.whole() if ids else None
+
     @property
     def labels(self) -> dict[str, "Array"]:
-        """Each label's values, in input order."""
-        import numpy as np
-
-        from bigtsne.store.labels import read_labels, stored_labels
-
-        found = (read_labels(self.objects, entry) for entry in stored_labels(self.objects))
-        return {name: values if names is None else np.array(names, object)[values] for name, values, names in found}
+        """Each label's values, in input order: numbers, or text with None for what is missing."""
+        return {column.name: column.whole() for column in self._columns()[1]}
 
     def export(self, output: str | os.PathLike[str], force: bool = False) -> None:
-        from bigtsne.outputs.export import export
+        """Write a .npy, .csv, .tsv, .parquet, .zarr or .dat file; or for FCS input, a folder of copies."""
+        from bigtsne import exports
 
-        export(self.embedding, Path(output), force)
+        if "://" in os.fspath(output):
+            raise InputError("export writes to this machine; give a path")
+        exports.to_file(self._results(), self.status, self.path, Path(output), force)
+
+    def export_into(self, anndata: str | os.PathLike[str]) -> str | None:
+        """Add obsm/X_tsne to an .h5ad or .zarr file. Returns the new name of an X_tsne that was there."""
+        from bigtsne import exports
+
+        return exports.into(self._results(), self.status, Path(anndata))
 
 
 def open(path: str | os.PathLike[str]) -> Run:

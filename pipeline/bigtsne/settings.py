@@ -18,6 +18,12 @@ OTHER_METRICS = (
     "rogerstanimoto", "russellrao", "sokalsneath", "sokalmichener", "yule",
 )  # fmt: skip
 METRIC_ALIASES = {"l2": "euclidean", "minkowski": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+_FEATURES_ONLY = ("bad_rows", "arcsinh", "standardize", "pca", "metric")
+NOT_FOR = {
+    "features": (),
+    "distances": _FEATURES_ONLY,
+    "similarities": (*_FEATURES_ONLY, "perplexity", "affinity", "neighbors"),
+}
 INITS = ("pca", "random", "spectral")
 Parser = Callable[[Any], Any]
 
@@ -120,9 +126,18 @@ class _Options:
 class Settings(_Options):
     """What decides the map."""
 
-    key: str | None = option(None, str, "NAME", "The array to read within a container, such as obsm/X_pca.")
+    key: str | None = option(
+        None, str, "NAME", "The array to read within a container, such as obsm/X_pca; a vector column in a table."
+    )
     columns: tuple[str, ...] | None = option(
         None, _several(str), "A,B", "The columns to use: names, or numbers and ranges from 0, such as 0,7-17."
+    )
+    id: str | None = option(None, str, "NAME", "The column that names the rows. [default: the input's own row names]")
+    kind: str = option(
+        "features",
+        _choice("features", "distances", "similarities"),
+        "features|distances|similarities",
+        "What the input's values are. Distances and similarities are between the rows.",
     )
     bad_rows: str = option(
         "fail", _choice("fail", "skip"), "fail|skip", "What to do with rows that hold NaN or infinity."
@@ -194,15 +209,18 @@ class Settings(_Options):
         if self.affinity == "uniform" and self.perplexity is not None:
             raise InputError("--affinity uniform has no perplexity; set the number of neighbours with --neighbors")
         object.__setattr__(self, "schedule", self.schedule or ("fast" if self.learning_rate is None else "classic"))
-        if self.affinity == "perplexity":
-            object.__setattr__(self, "perplexity", self.perplexity or (30.0,))
-            if self.neighbors is not None and self.neighbors < max(self.scales):
-                raise InputError(f"--neighbors {self.neighbors} is too few for a perplexity of {max(self.scales):g}")
+        for field in dataclasses.fields(self):
+            if field.name in NOT_FOR[self.kind] and getattr(self, field.name) != field.default:
+                raise InputError(f"{flag_name(field.name)} has no meaning for --kind {self.kind}; leave it out")
+        if self.kind == "features":  # a supplied graph may have too few neighbours for the default
+            object.__setattr__(self, "perplexity", self.scales or None)
+        if self.neighbors is not None and self.neighbors < max(self.perplexity or [0]):
+            raise InputError(f"--neighbors {self.neighbors} is too few for a perplexity of {max(self.scales):g}")
 
     @property
     def scales(self) -> tuple[float, ...]:
-        """The perplexities: none under uniform weights."""
-        return self.perplexity or ()
+        """The perplexities: none under uniform weights, or for similarities."""
+        return () if self.affinity == "uniform" or self.kind == "similarities" else self.perplexity or (30.0,)
 
     @property
     def given_start(self) -> bool:
@@ -212,7 +230,7 @@ class Settings(_Options):
         """As JSON. One perplexity is a number, and several are a list."""
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         values["init"] = self.init if isinstance(self.init, str) else "array"
-        values["perplexity"] = self.scales[0] if len(self.scales) == 1 else self.perplexity
+        values["perplexity"] = self.scales[0] if len(self.perplexity or ()) == 1 else self.perplexity
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 

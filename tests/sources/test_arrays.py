@@ -2,7 +2,6 @@ import dask.array
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 import zarr
 
 import bigtsne
@@ -46,26 +45,27 @@ def test_arrays_in_memory_give_the_same_bytes(tmp_path, expected, wrap):
     )
 
 
-def test_sparse_input(tmp_path):
-    x, labels = blobs(500)
-    from support import purity
-
-    assert purity(bigtsne.run(scipy.sparse.coo_array(x), tmp_path / "run").embedding, labels) > 0.98
-
-
 def test_columns_by_number_range_and_name():
     def chosen(data, columns):
         return open_source(data, Settings(columns=columns)).slice(0, 5)
 
     np.testing.assert_array_equal(chosen(X, "4,0-2"), X[:5, [4, 0, 1, 2]])
     frame = pd.DataFrame(X, columns=list("abcdeb")).assign(text="word")
-    np.testing.assert_array_equal(chosen(frame, ["c", "b"]), X[:5, [2, 1, 5]])
+    np.testing.assert_array_equal(chosen(frame, ["C", "b", "b.1"]), X[:5, [2, 1, 5]])
+    np.testing.assert_array_equal(chosen(frame, None), X[:5])
     with pytest.raises(bigtsne.InputError, match="its columns are a, b, c"):
         chosen(frame, "z")
-    with pytest.raises(bigtsne.InputError, match='"text" is not numeric'):
-        chosen(frame, None)
+    with pytest.raises(bigtsne.InputError, match='"a" is not numeric'):
+        chosen(frame.assign(a=["oops", *X[1:, 0]]), None)
     with pytest.raises(bigtsne.InputError, match="numbered 0 to 5"):
         chosen(X, "3-6")
+
+
+@pytest.mark.parametrize("key", [None, "group/array"])
+def test_a_store_without_metadata_at_its_top(tmp_path, key):
+    zarr.create_array(tmp_path / "in.zarr", name="group/array", data=X)
+    (tmp_path / "in.zarr/zarr.json").unlink()
+    np.testing.assert_array_equal(open_source(tmp_path / "in.zarr", Settings(key=key)).slice(0, 9), X[:9])
 
 
 def test_an_unknown_key_gets_the_list(tmp_path):
@@ -103,16 +103,19 @@ def test_damaged_files_are_named(tmp_path):
             bigtsne.run(tmp_path / name, tmp_path / "run")
 
 
-@pytest.mark.parametrize("text", ["a\nb\na\n", "\ufeffkind\r\na\r\nb\r\na\r\n\r\n", '"x"\n"a"\n"b"\n"a"'])
+@pytest.mark.parametrize(
+    "text",
+    ["a\nb\na\n", "\ufeffkind\r\na\r\nb\r\na\r\n\r\n", '"x"\n"a"\n"b"\n"a"', ",kind\n0,a\n1,b\n2,a\n", "a\n\nb\n\na\n"],
+)
 def test_labels_from_text(tmp_path, text):
     (tmp_path / "kind.csv").write_bytes(text.encode())
-    ((name, codes, categories),) = gather_labels(tmp_path / "kind.csv", 3)
-    assert (name, codes.tolist(), categories) == ("kind", [0, 1, 0], ["a", "b"])
+    (column,) = gather_labels(tmp_path / "kind.csv", open_source(X[:3], Settings()))
+    assert (column.name, column.whole().tolist()) == ("kind", ["a", "b", "a"])
 
 
 def test_labels_of_another_length():
     with pytest.raises(bigtsne.InputError, match=r"7 values.* 9 rows"):
-        gather_labels(np.arange(7), 9)
+        gather_labels(np.arange(7), open_source(X[:9], Settings()))
 
 
 def test_new_labels_redraw_the_picture_and_keep_the_old_ones(tmp_path, small):

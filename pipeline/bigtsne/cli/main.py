@@ -32,7 +32,7 @@ def _map(data: Any, out: str, quiet: bool, verbose: bool, **options: Any) -> Non
 
 
 @commands.command()
-@click.argument("data", metavar="INPUT")
+@click.argument("data", metavar="INPUT...", nargs=-1, required=True)
 @click.option("--out", required=True, metavar="RUN", help="The run's folder or s3:// address.")
 @run_options
 def run(**options: Any) -> None:
@@ -53,7 +53,7 @@ def demo(rows: int | None, out: str | None, labels: tuple[str, ...], **options: 
 
 
 @commands.command()
-@click.argument("data", metavar="INPUT")
+@click.argument("data", metavar="INPUT...", nargs=-1, required=True)
 @click.option("--out", hidden=True, expose_value=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @run_options
@@ -74,11 +74,20 @@ def status(path: str, as_json: bool) -> None:
 
 @commands.command()
 @click.argument("path", metavar="RUN")
-@click.argument("output")
+@click.argument("output", required=False)
+@click.option("--into", metavar="FILE", help="Add obsm/X_tsne to this AnnData file, .h5ad or .zarr.")
 @click.option("--force", is_flag=True, help="Replace OUTPUT if it exists.")
-def export(path: str, output: str, force: bool) -> None:
-    """Write a run's map to OUTPUT, a .npy file."""
-    bigtsne.open(path).export(output, force)
+def export(path: str, output: str | None, into: str | None, force: bool) -> None:
+    """Write a run's map, ids and labels to OUTPUT: .npy, .csv, .tsv, .parquet, .zarr or .dat.
+
+    For FCS input, OUTPUT may be a folder, which gets copies of the files with the map as added channels.
+    """
+    if not output and not into:
+        raise click.UsageError("give OUTPUT, or --into FILE")
+    if output:
+        bigtsne.open(path).export(output, force)
+    if into and (kept := bigtsne.open(path).export_into(into)):
+        click.echo(f"the earlier X_tsne is kept as obsm/{kept}", err=True)
 
 
 def _status() -> int:

@@ -42,7 +42,10 @@ def run_options(command: Command) -> Command:
     """The settings check their own values, so these pass text through."""
     options = [
         click.option(
-            "--labels", multiple=True, metavar="FILE", help="A label for each row; the first colours the picture."
+            "--labels",
+            multiple=True,
+            metavar="NAME|FILE",
+            help="A column or a file with a label for each row; the first colours the picture.",
         ),
         *(_option(field) for kind in (Settings, Resources) for field in dataclasses.fields(kind)),
         click.option(

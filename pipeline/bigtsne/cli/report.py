@@ -32,7 +32,7 @@ def status_text(status: dict[str, Any]) -> str:
         chosen = {name: value for name, value in status["settings"].items() if value is not None and value is not False}
         lines["settings"] = " ".join(f"{name}={value}" for name, value in chosen.items())
     if graph:
-        lines["graph"] = f"{graph['neighbors']} neighbours a row by {graph['engine']}, {graph['edges']:,} edges"
+        lines["graph"] = f"{graph['neighbors']} neighbours a row ({graph['engine']}), {graph['weights']} weights"
     if graph and graph["sigma"]:
         figures = ", ".join(f"{name} {value:.4g}" for name, value in graph["sigma"].items())
         lines["sigma"] = f"{figures}; {graph['rows_off_perplexity']:,} rows missed the perplexity"

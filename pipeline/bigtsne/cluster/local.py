@@ -91,7 +91,7 @@ class LocalPool(ClusterPool):
 
 
 @contextlib.contextmanager
-def start(resources: Resources) -> Iterator[LocalPool]:
+def start(resources: Resources, held: int) -> Iterator[LocalPool]:
     if resources.dashboard and not importlib.util.find_spec("bokeh"):
         raise missing_extra("the dashboard", "dashboard")
     count, threads = resources.workers or 1, resources.threads or machine.allowed_cores()
@@ -125,4 +125,4 @@ def start(resources: Resources) -> Iterator[LocalPool]:
             workers.append(Worker({**orders, "threads": max((threads + i) // count, 1)}))
             stack.callback(workers[-1].close)
         client = stack.enter_context(Client(cluster, security=security, set_as_default=False))
-        yield LocalPool(client, workers, threads, memory)
+        yield LocalPool(client, workers, threads, memory - held)

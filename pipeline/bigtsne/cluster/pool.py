@@ -77,10 +77,10 @@ def admitted(need: int, budget: int) -> Iterator[None]:
 class ThreadPool:
     in_process = True
 
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, held: int = 0) -> None:
         threads = resources.threads or machine.allowed_cores()
-        memory = (resources.memory or machine.allowed_memory()) - machine.PROCESS_BYTES
-        self._capacity = Capacity(threads, memory, Share(threads, memory), machine.PROCESS_BYTES)
+        memory = (resources.memory or machine.allowed_memory()) - machine.PROCESS_BYTES - held
+        self._capacity = Capacity(threads, memory, Share(threads, memory), machine.PROCESS_BYTES + held)
 
     def capacity(self) -> Capacity:
         return self._capacity

@@ -31,7 +31,7 @@ class Descent:
         # Dividing a step by the row's share of P lets hubs and hermits settle alike. Classic does not.
         self._mass = np.ones(padded(self._rows), f4)
         if settings.schedule == "fast":
-            self._mass[: self._rows] = mass
+            self._mass[: self._rows] = np.where(mass > 0, np.maximum(mass, 0.25), 8)  # a row without edges only drifts
         self._forces = Forces(self._rows, settings.dims, settings.dof, edges, team)
         self._forces.look_at(state.y)
 

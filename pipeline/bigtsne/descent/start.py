@@ -28,6 +28,7 @@ def spectral(guess: Array, mass: Array, edges: Edges) -> Array:
     """The leading eigenvectors of the random walk on P after the constant one, refined from `guess`."""
     from scipy.sparse.linalg import lobpcg
 
+    mass = np.maximum(mass, 1e-6)
     root = np.sqrt(mass, dtype=np.float64)[:, None]
     steady = root / np.sqrt(mass.sum(dtype=np.float64))
 

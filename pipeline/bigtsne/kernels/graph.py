@@ -26,29 +26,33 @@ class Graph(NamedTuple):
 
 
 @kernel
-def _post(ids: Any, p: Any, shift: int, cursor: Any, last: Any, words: Any) -> None:
+def _post(rows: Any, ids: Any, p: Any, shift: int, cursor: Any, last: Any, words: Any) -> None:
     """Advance each destination's cursor over its words, and write them if there is a buffer."""
     writing, low = len(words) > 0, (1 << shift) - 1
-    for i in range(len(ids)):
-        for j in range(ids.shape[1]):
-            target = np.uint32(ids[i, j])
+    for i in range(len(rows) - 1):
+        for e in range(np.uint64(rows[i]), np.uint64(rows[i + 1])):
+            target = np.uint32(ids[e])
             to = np.uint32(target >> shift)
             at = np.uint64(cursor[to] + (last[to] != i))
             if writing:
                 words[np.uint64(cursor[to])] = i
-                words[at] = np.uint32(to_half(p[i, j] * f4(WEIGHT_SCALE / 2))) << 16 | target & low
+                words[at] = np.uint32(to_half(p[e] * f4(WEIGHT_SCALE / 2))) << 16 | target & low
             cursor[to], last[to] = np.int64(at) + 1, i
 
 
-def outbox(ids: Array, p: Array, shift: int, partitions: int) -> tuple[Array, Array]:
-    """(words, offset of each destination) for one partition's conditional P. Partitions hold 2^shift rows."""
-    if ids.min() < 0 or ids.max() >> shift >= partitions:
+def outbox(ids: Array, p: Array, shift: int, partitions: int, rows: Array | None = None) -> tuple[Array, Array]:
+    """(words, offset of each destination) for one partition's conditional P. Partitions hold 2^shift rows.
+
+    `rows` holds the offsets of ragged rows; without it, `ids` and `p` are tables.
+    """
+    rows, ids, p = np.arange(len(ids) + 1) * ids.shape[1] if rows is None else rows, ids.reshape(-1), p.reshape(-1)
+    if ids.min(initial=0) < 0 or ids.max(initial=0) >> shift >= partitions:
         raise ValueError("a neighbour lies outside the data")
     offsets = np.zeros(partitions + 1, np.int64)
-    _post(ids, p, shift, offsets[1:], np.full(partitions, -1, np.int32), np.empty(0, np.uint32))
+    _post(rows, ids, p, shift, offsets[1:], np.full(partitions, -1, np.int32), np.empty(0, np.uint32))
     offsets = np.cumsum(offsets)
     words = np.empty(offsets[-1], np.uint32)
-    _post(ids, p, shift, offsets[:-1].copy(), np.full(partitions, -1, np.int32), words)
+    _post(rows, ids, p, shift, offsets[:-1].copy(), np.full(partitions, -1, np.int32), words)
     return words, offsets
 
 

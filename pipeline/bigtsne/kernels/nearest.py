@@ -101,7 +101,7 @@ def _shrink(lists: Any, query: int, slack: int) -> None:
 
 
 @helper
-def _offer(lists: Any, query: int, left: Any, right: Any, ids: Any, at: int) -> None:
+def offer(lists: Any, query: int, left: Any, right: Any, ids: Any, at: int) -> None:
     bound = lists.bound[query]
     if count(minimum(left, right) < bound):
         row, size = query * lists.square.shape[1], np.int64(lists.size[query])
@@ -152,13 +152,13 @@ def _scan(queries: Any, cells: Any, visits: Any, lists: Any, panel: Any, ids: An
                         left, right = load(panel, j * width + f * TILE), load(panel, j * width + f * TILE + LANES)
                         s0, s1 = _add_squares(s0, left, right, q0[f]), _add_squares(s1, left, right, q1[f])
                         s2, s3 = _add_squares(s2, left, right, q2[f]), _add_squares(s3, left, right, q3[f])
-                    _offer(lists, who[0], s0[0], s0[1], ids, j)
+                    offer(lists, who[0], s0[0], s0[1], ids, j)
                     if at + 1 < end:
-                        _offer(lists, who[1], s1[0], s1[1], ids, j)
+                        offer(lists, who[1], s1[0], s1[1], ids, j)
                     if at + 2 < end:
-                        _offer(lists, who[2], s2[0], s2[1], ids, j)
+                        offer(lists, who[2], s2[0], s2[1], ids, j)
                     if at + 3 < end:
-                        _offer(lists, who[3], s3[0], s3[1], ids, j)
+                        offer(lists, who[3], s3[0], s3[1], ids, j)
 
 
 @kernel
@@ -174,7 +174,7 @@ def _scan_doubles(queries: Any, cells: Any, visits: Any, lists: Any, _: Any, ids
                         for f in range(queries.shape[1]):
                             value += (queries[query, f] - cells.rows[start + j, f]) ** 2
                         square[j] = value
-                _offer(lists, query, load(square, 0), load(square, LANES), ids, 0)
+                offer(lists, query, load(square, 0), load(square, LANES), ids, 0)
 
 
 @kernel
@@ -220,10 +220,10 @@ class Search:
     def scan(self, cells: Cells, visits: Visits) -> None:
         (_scan if self.queries.dtype == f4 else _scan_doubles)(self.queries, cells, visits, self._lists, *self._scratch)
 
-    def scan_all(self, rows: Array, base: int = 0) -> "Search":
+    def scan_all(self, rows: Any, base: int = 0) -> "Search":
         """Every query against every row."""
         zero, everyone = np.zeros(1, np.int64), np.arange(len(self.queries), dtype=np.int32)
-        cells = Cells(np.ascontiguousarray(rows), zero, zero + len(rows), zero + base)
+        cells = Cells(rows, zero, zero + rows.shape[0], zero + base)
         self.scan(cells, Visits(everyone, zero, zero + len(everyone)))
         return self
 
@@ -247,6 +247,7 @@ def aligned(shape: tuple[int, ...]) -> Array:
 
 def nearest(queries: Array, targets: Array, k: int) -> Neighbors:
     """Exact search, a cache-sized batch of queries at a time."""
+    targets = np.ascontiguousarray(targets)
     batches = [Search(queries[at : at + 2048], k).scan_all(targets).result() for at in range(0, len(queries), 2048)]
     return Neighbors(*(np.concatenate(arrays) for arrays in zip(*batches, strict=True)))
 

@@ -1,54 +1,112 @@
-"""Labels for the rows, from a file or from the caller."""
+"""Ids and labels for the rows: columns of the input, files, or the caller's arrays."""
 
 import csv
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bigtsne.errors import InputError
-from bigtsne.store.labels import Labels
+from bigtsne.sources.base import Array, Source, reading
+from bigtsne.sources.dialect import SAVED_INDEX, split
+from bigtsne.sources.files import open_file
+from bigtsne.sources.memory import batches
+from bigtsne.store.labels import Column
+from bigtsne.store.objects import open_objects
 
-MOST_INTEGER_CATEGORIES = 256
-
-
-def encode(name: str, values: Any, rows: int) -> Labels:
-    values = np.asarray(values)
-    values = values[:, 0] if values.shape[1:] == (1,) else values
-    if values.shape != (rows,):
-        found = f"{len(values):,} values" if values.ndim == 1 else f"shape {values.shape}"
-        raise InputError(f"the labels {name!r} have {found}, but the input has {rows:,} rows")
-    if values.dtype.kind in "iuf":
-        distinct = np.unique(values)
-        if len(distinct) > MOST_INTEGER_CATEGORIES or (distinct != np.round(distinct)).any():
-            return Labels(name, values.astype(np.float64), None)
-        return Labels(name, np.searchsorted(distinct, values).astype(np.int32), [f"{value:.0f}" for value in distinct])
-    distinct, codes = np.unique(values.astype(str), return_inverse=True)
-    return Labels(name, codes.astype(np.int32), distinct.tolist())
+MOST_LABELS = 30
 
 
-def _read_file(path: Path, rows: int) -> Any:
-    try:
-        if path.suffix.lower() == ".npy":
-            return np.load(path)
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = list(csv.reader(file))
-    except (OSError, ValueError, EOFError, csv.Error) as error:
-        raise InputError(f"cannot read the labels {path}: {getattr(error, 'strerror', None) or error}") from None
-    values = [",".join(line).strip() for line in lines]
-    values = values if len(values) == rows else [value for value in values if value]
-    return values[1:] if len(values) == rows + 1 else values
-
-
-def gather_labels(labels: Any, rows: int) -> list[Labels]:
-    """From a path, a list of paths, a mapping of names to values, or the values alone."""
-    if labels is None:
+def _wishes(labels: Any) -> list[str]:
+    """The names and paths in `labels`. A long list, or one with repeats, holds the labels themselves."""
+    given = [labels] if isinstance(labels, str | os.PathLike) else labels
+    if not isinstance(given, list | tuple) or not all(isinstance(one, str | os.PathLike) for one in given):
         return []
+    return list(map(os.fspath, given)) if len(set(given)) == len(given) <= MOST_LABELS else []
+
+
+def _is_file(wish: str) -> bool:
+    return wish.startswith("s3://") or os.path.isfile(os.path.expanduser(wish))
+
+
+def label_columns(labels: Any) -> list[str]:
+    return [wish for wish in _wishes(labels) if not _is_file(wish)]
+
+
+def _read_text(address: str, rows: int) -> list[str | None]:
+    """One label a line, perhaps under a header, or beside the row names that pandas and R add."""
+    from bigtsne.sources.text import decode, unpacked
+
+    with unpacked(address) as file:
+        text = decode(address, file.read())[0]
+    for separator in ",\t;":
+        lines = [line.cells for line in split(text, separator, None)]
+        if (
+            len(lines) > 1
+            and all(len(cells) == 2 for cells in lines[1:])
+            and (len(lines[0]) == 1 or lines[0][0] in ("", *SAVED_INDEX))
+        ):
+            return [cells[1] or None for cells in lines[1:]]
+        if ".txt" not in address.lower() and lines and all(len(cells) > 1 and all(cells[:2]) for cells in lines):
+            raise InputError(f"the labels {address} have several columns; keep only the one that holds the labels")
+    values = [",".join(cells).strip(" ,;\t") or None for cells in csv.reader(text.splitlines())]
+    while len(values) > rows and values[-1] is None:
+        values.pop()
+    values = values if len(values) in (rows, rows + 1) else [value for value in values if value]
+    return values[1:] if len(values) == rows + 1 and values[0] not in values[1:] else values
+
+
+def _read_file(wish: str, rows: int) -> Any:
+    with reading(address := open_objects(wish).address):
+        if not address.lower().endswith(".npy"):
+            return np.array(_read_text(address, rows), object)
+        with open_file(address) as file:
+            return np.load(file)
+
+
+def _given(name: str, values: Any, rows: int) -> Column:
+    values = values if hasattr(values, "shape") else np.asarray(values)
+    if tuple(values.shape) not in ((rows,), (rows, 1)):
+        found = f"{len(values):,} values" if len(values.shape) == 1 else f"shape {values.shape}"
+        raise InputError(f"the labels {name!r} have {found}, but the input has {rows:,} rows")
+    return Column(name, batches(values))
+
+
+def _of_source(source: Source, name: str) -> Column:
+    found = source.annotation(name)
+
+    def checked() -> Iterator[Array]:
+        count = 0
+        with reading(source.name):
+            for batch in found:
+                count += len(batch)
+                yield batch
+        if count != source.rows:
+            raise InputError(f"{name!r} has {count:,} values, but {source.name} has {source.rows:,} rows")
+
+    return Column(name, checked())
+
+
+def gather_ids(source: Source, name: str | None) -> Column | None:
+    name = name or source.ids
+    return _of_source(source, name) if name else None
+
+
+def gather_labels(labels: Any, source: Source) -> list[Column]:
+    """From names of columns and files, a mapping of names to values, or the values alone."""
+    rows, wishes = source.rows, _wishes(labels)
     if isinstance(labels, Mapping):
-        return [encode(str(name), values, rows) for name, values in labels.items()]
-    paths = [labels] if isinstance(labels, str | os.PathLike) else labels
-    if isinstance(paths, list | tuple) and len(paths) != rows and all(isinstance(p, str | os.PathLike) for p in paths):
-        return [encode(Path(path).stem, _read_file(Path(path), rows), rows) for path in paths]
-    return [encode(str(getattr(labels, "name", None) or "labels"), labels, rows)]
+        return [_given(str(name), values, rows) for name, values in labels.items()]
+    if labels is not None and (not wishes or len(wishes) == rows) and len(labels):
+        return [_given(str(getattr(labels, "name", None) or "labels"), labels, rows)]
+    columns = [
+        _given(
+            Path(wish).name.partition(".")[0] if wish.endswith(".gz") else Path(wish).stem, _read_file(wish, rows), rows
+        )
+        if _is_file(wish)
+        else _of_source(source, wish)
+        for wish in wishes
+    ]
+    return columns + [_of_source(source, name) for name in source.labels if name not in {one.name for one in columns}]

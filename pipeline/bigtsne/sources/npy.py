@@ -1,54 +1,99 @@
-"""NumPy's .npy files, read by range: mapped pages would count against a worker's memory."""
+"""NumPy's .npy and .npz, and SciPy's sparse .npz. Read by range: mapped pages would count against a worker."""
 
-import io
+import zipfile
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from bigtsne.errors import InputError
-from bigtsne.sources.base import Array, Source
-from bigtsne.store.arrays import raw
-from bigtsne.store.objects import open_objects
+from bigtsne.settings import Settings
+from bigtsne.sources.base import Array, Source, StreamSource, pick
+from bigtsne.sources.files import fill, open_file, refuse_key
+from bigtsne.sources.memory import ArraySource
 
 
-class NpySource(Source):
-    def __init__(self, address: str) -> None:
-        folder, self._key = address.rsplit("/", 1)
-        self._objects, self.name = open_objects(folder or "/"), address
-        try:
-            head = self._bytes(12)
-            short = np.lib.format.read_magic(io.BytesIO(head)) == (1, 0)
-            self._start = (
-                10 + int.from_bytes(head[8:10], "little") if short else 12 + int.from_bytes(head[8:], "little")
-            )
-            parse = np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0
-            shape, self._fortran, dtype = parse(io.BytesIO(self._bytes(min(self._start, 1 << 16))[8:]))
-        except InputError:
-            raise
-        except Exception as error:  # the header is Python source, and fails in many ways
-            raise InputError(f"{address} is not a .npy file: {error}") from None
-        super().__init__(address, shape, dtype)
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    fortran: bool
+    dtype: Any
+    start: int
 
-    def _fill(self, spans: list[tuple[int, memoryview]]) -> None:
-        try:
-            self._objects.read_into(self._key, spans)
-        except EOFError:
-            raise InputError(f"{self.name} is cut short; copy or write it again") from None
-        except OSError as error:
-            raise InputError(f"cannot read {self.name}: {error.strerror or 'it does not exist'}") from None
 
-    def _bytes(self, count: int) -> bytearray:
-        buffer = bytearray(count)
-        self._fill([(0, memoryview(buffer))])
-        return buffer
+def _header(file: IO[bytes]) -> Header:
+    short = np.lib.format.read_magic(file) == (1, 0)
+    return Header(
+        *(np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0)(file), file.tell()
+    )
+
+
+class RawSource(Source):
+    """Numbers one after another in a file."""
+
+    def __init__(self, address: str, header: Header) -> None:
+        super().__init__(address, header.shape, header.dtype)
+        self._header = header
 
     def _read(self, start: int, stop: int) -> Array:
-        size = self.dtype.itemsize
-        if not self._fortran:
-            rows = np.empty((stop - start, self.full_width), self.dtype)
-            self._fill([(self._start + start * self.full_width * size, raw(rows).data)])
-            return rows
-        columns = np.empty((self.full_width, stop - start), self.dtype)
-        self._fill(
-            [(self._start + (c * self.rows + start) * size, raw(column).data) for c, column in enumerate(columns)]
-        )
-        return columns.T
+        size, begin = self.dtype.itemsize, self._header.start
+        with open_file(self.name) as file:
+            if not self._header.fortran:
+                file.seek(begin + start * self.full_width * size)
+                return self._narrow(fill(file, np.empty((stop - start, self.full_width), self.dtype), self.name))
+            columns = np.empty((self.width, stop - start), self.dtype)
+            for at, column in zip(self.chosen.tolist(), columns, strict=True):
+                file.seek(begin + (at * self.rows + start) * size)
+                fill(file, column, self.name)
+            return columns.T
+
+
+class MemberSource(StreamSource):
+    """An array in a .npz, which may be compressed."""
+
+    sequential = True
+
+    def __init__(self, address: str, key: str, headers: dict[str, Header]) -> None:
+        super().__init__(f"{address}/{key}", headers[key].shape, headers[key].dtype)
+        self._address, self._key = address, key
+        self._beside = [name for name, header in headers.items() if header.shape in ((self.rows,), (self.rows, 1))]
+
+    def _batches(self, start: int) -> Iterator[tuple[int, Array]]:
+        height = max((1 << 22) // self.row_bytes, 1)
+        with open_file(self._address) as file, zipfile.ZipFile(file).open(f"{self._key}.npy") as member:
+            _header(member)
+            for at in range(0, self.rows, height):
+                rows = np.empty((min(height, self.rows - at), self.full_width), self.dtype)
+                yield at, self._narrow(fill(member, rows, self.name))
+
+    def annotations(self) -> list[str]:
+        return self._beside
+
+    def _annotation(self, name: str) -> Iterator[Array]:
+        with open_file(self._address) as file:
+            yield np.load(file)[name].reshape(-1)
+
+
+def _read_archive(address: str, file: IO[bytes], settings: Settings) -> Source:
+    archive = zipfile.ZipFile(file)
+    headers = {name[:-4]: _header(archive.open(name)) for name in archive.namelist() if name.endswith(".npy")}
+    file.seek(0)
+    if {"format", "shape", "data"} <= headers.keys():
+        from bigtsne.sources.sparse import from_archive
+
+        refuse_key(address, settings)
+        return from_archive(address, np.load(file), settings)
+    key = pick(address, {name: header.shape for name, header in headers.items()}, settings.key)
+    source = MemberSource(address, key, headers)
+    if not headers[key].fortran:
+        return source
+    arrays = np.load(file)
+    return ArraySource(
+        arrays[key], source.name, beside={name: arrays[name] for name in source.annotations()}, ours=True
+    )
+
+
+def read(address: str, settings: Settings) -> list[Source]:
+    with open_file(address) as file:
+        if address.lower().endswith(".npz"):
+            return [_read_archive(address, file, settings)]
+        refuse_key(address, settings)
+        return [RawSource(address, _header(file))]

@@ -7,26 +7,41 @@ import numpy as np
 from bigtsne.kernels.graph import Graph, outbox, row_sums, symmetrise
 from bigtsne.kernels.maths import Array, f4
 from bigtsne.kernels.perplexity import conditional
-from bigtsne.stages.job import Job, Step, settings_named
+from bigtsne.stages.job import Job, Step
 from bigtsne.stages.neighbors import NEIGHBORS
 from bigtsne.stages.partition import REGIONS
-from bigtsne.stages.pilot import PILOT
+from bigtsne.stages.pilot import PILOT, SCORED_NEIGHBORS, judged_ids
 from bigtsne.stages.prepare import unit
-from bigtsne.stages.survey import SURVEY
+from bigtsne.stages.supplied import Links, weigh_distances, weigh_similarities
+from bigtsne.stages.survey import SURVEY, supplied_links
 from bigtsne.store.parts import Part, Segmented
 
 
+def _conditional(job: Job, number: int) -> tuple[Links, Array, Array, dict[str, Any]]:
+    """(neighbours, P(j|i), sigma for each scale and row, the search's record)."""
+    layout, scales = job.layout, job.layout.scales
+    if job.settings.kind == "similarities":
+        links, p = weigh_similarities(supplied_links(job, number, None), job.part(SURVEY).record()["total"])
+        return links, p, np.zeros((0, 0)), {}
+    if layout.supplied:
+        links = supplied_links(job, number, layout.k)
+        return links, *weigh_distances(links, scales), {}
+    part = job.part(NEIGHBORS, number)
+    ids = part.array("ids")
+    p, sigma = (
+        conditional(part.array("square"), scales)
+        if scales
+        else (np.full(ids.shape, 1 / layout.k, f4), np.zeros((0, 0)))
+    )
+    return Links(np.arange(len(ids) + 1) * layout.k, ids, p), p, sigma, part.record()
+
+
 def _post(job: Job, number: int) -> None:
-    part, layout, scales = job.part(NEIGHBORS, number), job.layout, job.settings.scales
-    record, ids = part.record(), part.array("ids")
-    if scales:
-        p, sigma = conditional(part.array("square"), scales)
-        found = sigma[~np.isnan(sigma)]
-        record["missed"] = int(np.isnan(sigma).any(0).sum())
-        record["sigma"] = [found.min(), found.max(), found.sum(), len(found)] if len(found) else None
-    else:
-        p = np.full(ids.shape, 1 / layout.k, f4)
-    words, offsets = outbox(ids, p, layout.partition_rows.bit_length() - 1, layout.partitions)
+    (links, p, sigma, record), layout = _conditional(job, number), job.layout
+    found = sigma[~np.isnan(sigma)]
+    record["missed"] = int(np.isnan(sigma).any(0).sum())
+    record["sigma"] = [found.min(), found.max(), (found / layout.rows).sum(), len(found)] if len(found) else None
+    words, offsets = outbox(links.columns, p, layout.partition_rows.bit_length() - 1, layout.partitions, links.offsets)
     job.part(OUTBOX, number).commit(record, words=Segmented(words, offsets))
 
 
@@ -55,28 +70,57 @@ def _sigma(job: Job, records: list[dict[str, Any]]) -> dict[str, float] | None:
     stats = np.array([record["sigma"] for record in records if record.get("sigma")])
     if not len(stats):
         return None
-    metric, scale = job.settings.metric, job.part(REGIONS).record()["scale"]
+    metric, scale, back = job.settings.metric, 1.0, 1.0
     has_units = metric in ("euclidean", "manhattan", "chebyshev")
-    scale = scale if has_units or metric == "cosine" else 1
-    back = unit(job) if has_units and not job.settings.standardize else 1
-    figures = stats[:, 0].min(), stats[:, 2].sum() / stats[:, 3].sum(), stats[:, 1].max()
+    if not job.layout.supplied and (has_units or metric == "cosine"):
+        scale, back = (
+            job.part(REGIONS).record()["scale"],
+            unit(job) if has_units and not job.settings.standardize else 1,
+        )
+    figures = stats[:, 0].min(), stats[:, 2].sum() / (stats[:, 3].sum() / job.layout.rows), stats[:, 1].max()
     return {name: min(float(f) / scale / back, 1e308) for name, f in zip(("min", "mean", "max"), figures, strict=True)}
 
 
 def _summarise(job: Job, _: int) -> None:
     records, layout = [part.record() for part in job.parts(GRAPH)], job.layout
+    search = {"engine": "supplied", "graph_recall": 1.0, "dropped_entries": job.part(SURVEY).record()["dropped"]}
+    if not layout.supplied:
+        recall = sum(record["hits"] for record in records) / (layout.judged_rows * layout.k)
+        search = {**job.part(PILOT).record(), "graph_recall": recall}
+    weights = "perplexity" if layout.scales else "given" if job.settings.kind == "similarities" else "uniform"
     job.part(SUMMARY).commit(
         {
-            **job.part(PILOT).record(),
+            **search,
             "neighbors": layout.k,
-            "graph_recall": sum(record["hits"] for record in records) / (layout.judged_rows * layout.k),
+            "weights": weights,
             "edges": sum(record["edges"] for record in records),
             "sigma": _sigma(job, records),
-            "rows_off_perplexity": sum(record.get("missed", 0) for record in records),
+            "rows_off_perplexity": sum(record["missed"] for record in records),
         }
     )
 
 
-OUTBOX = Step("affinities", "outbox", _post, NEIGHBORS.parts, follows=NEIGHBORS, depends=settings_named("perplexity"))
-GRAPH = Step("affinities", "graph", _symmetrise, NEIGHBORS.parts, (OUTBOX,), frees=(OUTBOX,))
+def _judge(job: Job, number: int) -> None:
+    """The judged rows' nearest in a supplied matrix, with -1 where a row has too few."""
+    span, ids = job.layout.partition(number), judged_ids(job.layout)
+    ids = ids[(ids >= span.start) & (ids < span.stop)]
+    links = supplied_links(job, number, SCORED_NEIGHBORS)
+    nearest = np.full((len(ids), min(SCORED_NEIGHBORS, job.layout.rows - 1)), -1, np.int32)
+    for out, row in zip(nearest, ids - span.start, strict=True):
+        found = links.columns[slice(*links.offsets[row : row + 2])][: len(out)]
+        out[: len(found)] = found
+    job.part(JUDGED, number).commit(rows=ids, ids=nearest)
+
+
+OUTBOX = Step(
+    "affinities",
+    "outbox",
+    _post,
+    lambda layout: layout.partitions,
+    (SURVEY,),
+    follows=NEIGHBORS,
+    depends=lambda job: job.layout.scales,
+)
+GRAPH = Step("affinities", "graph", _symmetrise, OUTBOX.parts, (OUTBOX,), frees=(OUTBOX,))
 SUMMARY = Step("affinities", "summary", _summarise, needs=(SURVEY, REGIONS, PILOT, GRAPH))
+JUDGED = Step("affinities", "judged", _judge, lambda layout: layout.partitions * layout.supplied, (SURVEY,))

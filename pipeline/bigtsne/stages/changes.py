@@ -8,7 +8,7 @@ from bigtsne.store.parts import Part
 from bigtsne.store.records import Record, find_record, metadata_key, write_record
 from bigtsne.store.run import EMBEDDING, LABELS, PICTURE, PREVIOUS
 
-READING = ("key", "columns", "bad_rows", "missing_chunks")  # these matter only through the rows that they give
+READING = ("key", "columns", "id", "bad_rows", "missing_chunks")  # these matter only through the rows that they give
 
 
 def _shown(value: Any) -> str:

@@ -59,7 +59,9 @@ class Driver:
     def run(self, step: Step, numbers: Sequence[int], work: Callable[[Job, int], Any] | None = None) -> list[Any]:
         """Run parts of a step. Blocks that share a stored chunk of the input share a task."""
         job, cost, begun = self.job, forecast.cost_of(self.costs, step.name), time.monotonic()
-        together = max(job.source.chunk_rows // job.layout.block_rows, 1) if step.name.startswith(READERS) else 1
+        stride = max(job.source.chunk_rows, job.source.stride_rows)
+        reads = step.name.startswith(READERS) or (job.layout.supplied and step.name in ("outbox", "judged"))
+        together = max(min(stride // job.layout.block_rows, -(-len(numbers) // self.capacity.slots)), 1) if reads else 1
         items = [list(numbers[at : at + together]) for at in range(0, len(numbers), together)]
         finished = set() if work else self.present(step)
 
@@ -109,15 +111,16 @@ class Driver:
             for need in step.needs:
                 self._build(need)
             write_record(job.objects, job.folder(step), {})
-            passing = step.follows is not None and not forecast.keeps_neighbors(job.layout)
+            follows = step.follows if step.follows and step.follows.parts(job.layout) else None
+            passing = follows is not None and not forecast.keeps_neighbors(job.layout)
             size = forecast.wave(self.capacity) if passing else len(missing)
             for numbers in (missing[at : at + size] for at in range(0, len(missing), size)):
-                if step.follows is not None:
-                    self._build(step.follows, numbers)
+                if follows is not None:
+                    self._build(follows, numbers)
                 self.run(step, numbers)
-                for number in numbers if passing and step.follows else ():
-                    job.part(step.follows, number).discard()  # type: ignore[arg-type]
-                    self.present(step.follows).discard(number)  # type: ignore[arg-type]
+                for number in numbers if passing else ():
+                    job.part(follows, number).discard()  # type: ignore[arg-type]
+                    self.present(follows).discard(number)  # type: ignore[arg-type]
             for freed in step.frees:
                 self.free(freed)
 

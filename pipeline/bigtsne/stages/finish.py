@@ -6,6 +6,7 @@ from bigtsne.kernels.maths import Array, f4
 from bigtsne.kernels.nearest import Search
 from bigtsne.kernels.team import Team
 from bigtsne.outputs.picture import draw
+from bigtsne.stages.affinities import JUDGED
 from bigtsne.stages.job import Job, Step
 from bigtsne.stages.optimize import DESCENT
 from bigtsne.stages.partition import ROWS
@@ -25,13 +26,15 @@ def _best(job: Job) -> Part:
 
 def _recall(job: Job, points: Array, team: Team) -> float:
     """The share of the judged rows' 10 nearest neighbours that are among their 10 nearest in the map."""
-    judged, truth = job.part(TRUTH).array("rows"), job.part(TRUTH).array("ids")[:, :SCORED_NEIGHBORS]
+    parts = job.parts(JUDGED) + job.parts(TRUTH)
+    judged, truth = (np.concatenate([part.array(name) for part in parts]) for name in ("rows", "ids"))
+    truth = truth[:, :SCORED_NEIGHBORS]
 
     def search(ids: Array) -> Array:
         return Search(points[ids], truth.shape[1], ids).scan_all(points).result().ids
 
-    near = np.concatenate(team.map(search, np.array_split(judged, min(team.size, 8))))
-    return float((near[:, :, None] == truth[:, None, :]).any(2).mean())
+    near = np.concatenate(team.map(search, np.array_split(judged, min(team.size, 8, len(judged)))))
+    return float((near[:, :, None] == truth[:, None, :]).any(2).sum() / max((truth >= 0).sum(), 1))
 
 
 def _finish(job: Job, _: int) -> None:
@@ -51,7 +54,12 @@ def _picture(job: Job, _: int) -> None:
 
 
 FINISH = Step(
-    "finish", "finish", _finish, needs=(ROWS, TRUTH, DESCENT), depends=lambda job: job.settings.restarts, large=True
+    "finish",
+    "finish",
+    _finish,
+    needs=(ROWS, TRUTH, JUDGED, DESCENT),
+    depends=lambda job: job.settings.restarts,
+    large=True,
 )
 DRAWING = Step(
     "finish", "drawing", _picture, needs=(FINISH,), depends=lambda job: job.digests.get("labels"), large=True

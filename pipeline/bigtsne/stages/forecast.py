@@ -25,7 +25,7 @@ class Cost(NamedTuple):
 
 
 def edges(layout: Layout) -> float:
-    return layout.rows * min(EDGES_PER_NEIGHBOR * layout.k, layout.rows - 1)
+    return layout.rows * min((2 if layout.supplied else EDGES_PER_NEIGHBOR) * layout.k, layout.rows - 1)
 
 
 def graph_bytes(layout: Layout) -> float:
@@ -38,8 +38,7 @@ def keeps_neighbors(layout: Layout) -> bool:
 
 def descent_bytes(layout: Layout, threads: int) -> int:
     """The optimiser's memory apart from P: its state, and the larger of the tree and the mesh."""
-    settings, axes = layout.settings, max(layout.settings.dims, 2)
-    spectral = not settings.given_start and settings.init == "spectral"
+    axes, spectral = max(layout.settings.dims, 2), layout.start == "spectral"
     return layout.rows * (12 + 20 * axes + 26 + 8 * axes + 160 * axes * spectral) + (24 + threads) * MIB
 
 
@@ -51,41 +50,56 @@ def _reading(layout: Layout, source: Source) -> float:
     """A decoded band of the input with the decoder's own copy, and a slice as float64."""
     height = layout.slices(0)[0][1]
     band = 2 * min(source.chunk_rows + height, layout.input_rows) * source.row_bytes
-    return band + 24 * height * layout.input_width
+    return band + (80 if layout.supplied else 48 if layout.sparse else 24) * height * (
+        layout.filled if layout.sparse else layout.input_width
+    )
 
 
 def _search_bytes(layout: Layout) -> float:
     settings, height = layout.settings, min(layout.partition_rows, layout.rows)
     if settings.search == "nndescent" or settings.metric in OTHER_METRICS:
-        return min(3 * height, layout.rows) * (40 * layout.k + 16 * layout.width + 1000) + 400 * MIB
-    return height * (24 * layout.k + 4 * layout.width + 900) + 16 * MIB
+        return min(3 * height, layout.rows) * (40 * layout.k + 16 * layout.row_words + 1000) + 400 * MIB
+    return height * (24 * layout.k + 8 * layout.row_words + 900) + 16 * MIB
 
 
 def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
     """By step. Numbered steps share one entry."""
-    n, k, width, wide, dims = layout.rows, layout.k, layout.width, layout.input_width, layout.settings.dims
-    reading, values, block = _reading(layout, source), layout.input_rows * wide, min(layout.block_rows, n) * width
-    bucket, cells = min(1.3 * n / layout.buckets, n) * (width + 1), 4 * width * n / CELL_ROWS
-    sample, judged = min(layout.sample_rows, n) * width, layout.judged_rows
-    basis = wide * (wide if layout.pca_passes == 1 else width + 30)
+    n, k, width, wide, dims = layout.rows, max(layout.k, 1), layout.row_words, layout.input_width, layout.settings.dims
+    reading, values, block = (
+        _reading(layout, source),
+        layout.input_rows * (layout.filled if layout.sparse else wide),
+        min(layout.block_rows, n) * width,
+    )
+    bucket, cells = min(1.3 * n / layout.buckets, n) * (width + 1), 4 * layout.width * n / CELL_ROWS
+    sample, judged = min(layout.sample_rows, n) * layout.width, layout.judged_rows
+    basis = wide * (wide if layout.pca_passes == 1 else layout.width + 30)
     height, probed = min(layout.partition_rows, n), min(n, 400 * n**0.22 * max(k / 90, 1))
     plan = phases(n, layout.settings)
     pulls = sum(phase.steps * (edges(layout) if phase.edges == ALL else n * phase.edges) for phase in plan)
     push = 4e-10 * n if layout.settings.theta == 0 else 1.5e-7 if dims == 3 else 2e-8
     state = 4 * n * (2 * max(dims, 2) + 1)
     return {
-        "survey": Cost(layout.blocks, reading, 2 + 2e-9 * values),
+        "survey": Cost(layout.blocks, reading, 2 + 2e-9 * values, n * source.row_bytes * source.sequential),
         "moments": Cost(layout.blocks, reading, 6e-9 * values, 16 * wide * layout.blocks, 2),
         "scales": Cost(1, 64 * wide, 0, 16 * wide, 2),
         "products": Cost(
-            layout.blocks, reading + 32 * basis, 3e-9 * values + n * basis / 2e10, 8 * basis * layout.blocks
+            layout.blocks,
+            reading + 32 * basis,
+            3e-9 * values + values * basis / wide / (5e9 if layout.sparse else 2e10),
+            8 * basis * layout.blocks,
         ),
-        "axes": Cost(1, 48 * basis, basis**1.5 / 5e9, 8 * wide * (width + 30)),
-        "sample": Cost(layout.blocks, reading, 1e-9 * values, 8 * sample),
+        "axes": Cost(1, 48 * basis, basis**1.5 / 5e9, 8 * wide * (layout.width + 30)),
+        "sample": Cost(layout.blocks, reading + 8 * basis * bool(layout.pca_passes), 1e-9 * values, 8 * sample),
         "regions": Cost(
             1, 32 * sample, 50 * layout.buckets * sample / MULTIPLY_ADDS, 32 * width * (layout.buckets + 3), 4
         ),
-        "shuffled": Cost(layout.blocks, reading + 14 * block, 6e-9 * values, 4 * n * (width + 1), 4),
+        "shuffled": Cost(
+            layout.blocks,
+            reading + 14 * block + 8 * basis * bool(layout.pca_passes),
+            6e-9 * values,
+            4 * n * (width + 1),
+            4,
+        ),
         "rows": Cost(
             layout.buckets,
             10 * bucket,
@@ -107,8 +121,15 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
         "neighbors": Cost(
             layout.partitions, cells + _search_bytes(layout), n * (2e-6 + probed * width / MULTIPLY_ADDS), 8 * n * k, 2
         ),
-        "outbox": Cost(layout.partitions, 17 * height * k, 1e-8 * n * k, 4 * n * (k + 8), 2),
+        "outbox": Cost(
+            layout.partitions,
+            17 * height * k + layout.supplied * (reading + 40 * height * k),
+            1e-8 * n * k,
+            4 * n * (k + 8),
+            2,
+        ),
         "graph": Cost(layout.partitions, 24 * height * k, 2e-8 * n * k, graph_bytes(layout), 4),
+        "judged": Cost(layout.partitions, reading, 2e-8 * values, 48 * judged, 2),
         "summary": Cost(1, MIB, 0),
         "projected": Cost(layout.buckets, 5 * bucket, 1e-9 * n * width, 4 * n * dims),
         "descent": Cost(

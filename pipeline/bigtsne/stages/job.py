@@ -31,7 +31,7 @@ class Step:
     stage: str
     name: str
     work: Callable[["Job", int], None]
-    parts: Callable[[Layout], int] = lambda layout: 1
+    cut: Callable[[Layout], int] = lambda layout: 1
     needs: tuple["Step", ...] = ()  # all of their parts
     follows: "Step | None" = None  # only the part with the same number
     depends: Callable[["Job"], Any] = lambda job: None
@@ -40,6 +40,10 @@ class Step:
 
     def __post_init__(self) -> None:
         STEPS[self.name] = self
+
+    def parts(self, layout: Layout) -> int:
+        """A supplied matrix has no rows to partition or to search."""
+        return 0 if layout.supplied and self.stage in ("partition", "neighbors") else int(self.cut(layout))
 
     def __reduce__(self) -> Any:
         return _step_named, (self.name,)

@@ -7,11 +7,11 @@ from bigtsne.stages import engines
 from bigtsne.stages.job import Job, Step
 from bigtsne.stages.partition import CELLS, ROWS
 from bigtsne.stages.pilot import PILOT, TRUTH, hits
-from bigtsne.stages.table import Probing, Table
+from bigtsne.stages.table import Probing, open_table
 
 
 def _search(job: Job, ids: np.ndarray) -> Neighbors:
-    table, plan, k, metric = Table(job), job.part(PILOT).record(), job.layout.k, job.settings.metric
+    table, plan, k, metric = open_table(job), job.part(PILOT).record(), job.layout.k, job.settings.metric
     if plan["engine"] == "exact":
         return engines.exact(table, table.take(ids), ids, np.arange(len(table.sizes)), k, metric)
     probing = Probing(plan["probes"], plan["wariness"])

@@ -43,10 +43,11 @@ def _first_points(job: Job, seed: int, mass: Array, edges: Edges) -> Array:
         points = given_start(job).array("points")[input_order(job)]
         # Copies would stay together for ever, and a flat start would stay flat.
         return points + rng.standard_normal(points.shape, f4) * f4(start.SPREAD * start.JITTER / 10)
-    if settings.init == "random":
-        return rng.standard_normal((len(mass), settings.dims), f4) * f4(start.SPREAD)
-    points = start.settle(np.concatenate([part.array("points") for part in job.parts(PROJECTED)]), rng)
-    return start.settle(start.spectral(points, mass, edges), rng) if settings.init == "spectral" else points
+    if job.parts(PROJECTED):
+        points = start.settle(np.concatenate([part.array("points") for part in job.parts(PROJECTED)]), rng)
+    else:
+        points = rng.standard_normal((len(mass), settings.dims), f4) * f4(start.SPREAD)
+    return start.settle(start.spectral(points, mass, edges), rng) if job.layout.start == "spectral" else points
 
 
 def _run_to_the_end(job: Job, descent: Descent, checkpoints: Checkpoints, restart: int) -> None:
@@ -82,7 +83,7 @@ def _descend(job: Job, restart: int) -> None:
 
 
 def _projected_parts(layout: Layout) -> int:
-    return 0 if layout.settings.given_start or layout.settings.init == "random" else layout.buckets
+    return 0 if layout.supplied or layout.start in ("given", "random") else layout.buckets
 
 
 _SHAPE = settings_named(

@@ -10,10 +10,12 @@ from bigtsne.kernels.maths import Array, f4
 from bigtsne.kernels.nearest import group, nearest
 from bigtsne.kernels.team import one_blas_thread
 from bigtsne.settings import FLAT_METRICS
+from bigtsne.sources.base import stack
 from bigtsne.stages.job import Job, Step
 from bigtsne.stages.layout import CELL_ROWS
 from bigtsne.stages.prepare import RECIPE, SAMPLE, SCALE_FREE_METRICS, leading_axes, prepared, unit
 from bigtsne.store.parts import Segmented
+from bigtsne.store.sparse import pack, unpack
 
 REGIONS_PER_BUCKET = 8
 FARTHEST = 2.0**50  # from the origin, in typical spreads: squared distances then stay within float32
@@ -75,8 +77,9 @@ def _shuffle(job: Job, block: int) -> None:
     regions, buckets = job.part(REGIONS), job.layout.buckets
     origin, scale, bounds = regions.array("origin"), regions.record()["scale"], regions.array("bounds")
     centres = regions.array("centres")
-    slices = [(ids, _narrow(rows, origin, scale, centres.dtype)) for ids, rows in prepared(job, block)]
-    ids, rows = (np.concatenate(arrays) for arrays in zip(*slices, strict=True))
+    slices = [(ids, _narrow(rows, origin, scale, centres.dtype), real) for ids, rows, real in prepared(job, block)]
+    ids, rows = (np.concatenate([piece[at] for piece in slices]) for at in (0, 1))
+    real = stack([piece[2] for piece in slices]) if job.layout.stand_in else None
     del slices
     region = assign(rows, centres) if len(rows) else ids
     # A region too large for one bucket, such as a heap of copies, is dealt out over its stretch.
@@ -84,30 +87,32 @@ def _shuffle(job: Job, block: int) -> None:
     place = bounds[region] + stretch * np.where(stretch > 1, np.random.default_rng(block).random(len(ids)), 0.5)
     members = group(np.minimum(place.astype(np.int32), buckets - 1), buckets)
     offsets = np.append(members.begin, len(rows))
-    arrays = {"rows": rows, "ids": ids}
+    arrays = {name: Segmented(array[members.askers], offsets) for name, array in {"rows": rows, "ids": ids}.items()}
     job.part(SHUFFLED, block).commit(
-        None, **{name: Segmented(a[members.askers], offsets) for name, a in arrays.items()}
+        None, **arrays, **({} if real is None else pack(real[members.askers] * scale, offsets))
     )
 
 
-def _gather(job: Job, bucket: int, name: str, like: Array) -> Array:
+def _gather(job: Job, bucket: int, name: str, dtype: Any, *shape: int) -> Array:
     parts = job.parts(SHUFFLED)
     index = [part.segment_index(name)[bucket : bucket + 1].copy() for part in parts]
     ends = np.cumsum([0, *(one[0, 1] - one[0, 0] for one in index)])
-    out = np.empty((ends[-1], *like.shape[1:]), like.dtype)
+    out = np.empty((ends[-1], *shape), dtype)
     for part, one, begin, end in zip(parts, index, ends, ends[1:], strict=False):
         part.segments(name, one, out[begin:end])
     return out
 
 
 def _cut(job: Job, bucket: int) -> None:
-    rows = _gather(job, bucket, "rows", job.part(REGIONS).array("centres"))
-    ids = _gather(job, bucket, "ids", np.empty(0, np.int32))
+    rows = _gather(job, bucket, "rows", job.part(REGIONS).array("centres").dtype, job.layout.width)
+    ids = _gather(job, bucket, "ids", np.int32)
     job.check()
     order, sizes, centres = cut_into_cells(rows, CELL_ROWS) if len(rows) else (ids, ids, rows)
-    offsets = np.cumsum([0, *sizes])
-    rows = rows[order]
-    about = {"centres": centres, "variances": variances(rows, sizes, centres)}
+    rows, offsets = rows[order], np.cumsum([0, *sizes])
+    about: dict[str, Any] = {"centres": centres, "variances": variances(rows, sizes, centres)}
+    if job.layout.stand_in:
+        real = unpack(lambda name, dtype: _gather(job, bucket, name, dtype), job.layout.input_width)
+        about |= pack(real[order], offsets)
     job.part(ROWS, bucket).commit(None, rows=Segmented(rows, offsets), ids=ids[order], **about)
 
 

@@ -13,7 +13,8 @@ from bigtsne.stages.engines import exact
 from bigtsne.stages.job import Job, Step
 from bigtsne.stages.layout import CELL_ROWS, Layout
 from bigtsne.stages.partition import CELLS, ROWS
-from bigtsne.stages.table import Probing, Table
+from bigtsne.stages.table import Probing, Table, open_table
+from bigtsne.store.sparse import pack, unpack
 
 SCORED_NEIGHBORS = 10
 MOST_PROBES = 4096
@@ -25,16 +26,25 @@ def truth_width(layout: Layout) -> int:
     return min(max(layout.k, SCORED_NEIGHBORS), layout.rows - 1)
 
 
+def judged_ids(layout: Layout) -> Array:
+    return np.sort(np.random.default_rng(0).choice(layout.rows, layout.judged_rows, replace=False))
+
+
 def _queries(job: Job, _: int) -> None:
-    ids = np.sort(np.random.default_rng(0).choice(job.layout.rows, job.layout.judged_rows, replace=False))
-    job.part(QUERIES).commit(ids=ids, rows=Table(job).take(ids))
+    ids, table = judged_ids(job.layout), open_table(job)
+    rows = table.take(ids)
+    real = pack(rows, np.array([0, len(ids)])) if job.layout.stand_in else {}
+    job.part(QUERIES).commit(None, ids=ids, rows=table.points(ids, rows), **real)
 
 
 def _candidates(job: Job, bucket: int) -> None:
-    table, queries, k = Table(job), job.part(QUERIES), truth_width(job.layout)
-    found = exact(
-        table, queries.array("rows"), queries.array("ids"), table.cells_of_bucket(bucket), k, job.settings.metric
+    table, queries, k = open_table(job), job.part(QUERIES), truth_width(job.layout)
+    rows = (
+        unpack(lambda name, _: queries.array(name), job.layout.input_width)
+        if job.layout.stand_in
+        else queries.array("rows")
     )
+    found = exact(table, rows, queries.array("ids"), table.cells_of_bucket(bucket), k, job.settings.metric)
     job.part(CANDIDATES, bucket).commit(**found._asdict())
 
 
@@ -107,13 +117,15 @@ def _probing_needed(job: Job, table: Table, wanted: float) -> Probing:
 def _nndescent_is_cheaper(layout: Layout, probes: int) -> bool:
     """Costs for a row, in multiply-adds of the scan. pynndescent also works through each partition's halo."""
     overlap = min(1 + 8 * probes * CELL_ROWS / layout.partition_rows, layout.partitions)
-    return probes * CELL_ROWS * layout.width > overlap * layout.k / 90 * (1e7 + 1e5 * layout.width)
+    return probes * CELL_ROWS * layout.row_words > overlap * layout.k / 90 * (
+        1e7 + (1e6 if layout.stand_in else 1e5) * layout.row_words
+    )
 
 
 def _choose(job: Job) -> dict[str, Any]:
     layout, settings, table = job.layout, job.settings, Table(job)
     flat, auto, others = settings.metric in FLAT_METRICS, settings.search == "auto", len(table.sizes) - 1
-    small = layout.rows**2 * layout.width * (1 if flat else 2) <= EXACT_WORK or layout.rows <= 4 * layout.k
+    small = layout.rows**2 * layout.row_words * (1 if flat else 2) <= EXACT_WORK or layout.rows <= 4 * layout.k
     if settings.search == "exact" or (auto and (small or settings.recall == 1)):
         return {"engine": "exact", "probes": others}
     # pynndescent misses some neighbours of its own, so the cells may miss only half of what is allowed.

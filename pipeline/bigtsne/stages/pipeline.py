@@ -24,7 +24,7 @@ from bigtsne.stages.optimize import given_start
 from bigtsne.stages.request import Request
 from bigtsne.store import run as stored
 from bigtsne.store.arrays import raw, read_array
-from bigtsne.store.labels import stored_labels, write_labels
+from bigtsne.store.labels import stored_labels, write_columns
 from bigtsne.store.lease import Lease, latest
 from bigtsne.store.objects import Objects
 from bigtsne.store.parts import Part
@@ -99,13 +99,20 @@ class Pipeline:
 
     def _survey(self) -> tuple[Driver, Record]:
         request, source = self.request, self.request.source
-        if not self.pool.in_process and not source.portable:
-            from bigtsne.sources.staged import stage
-
-            source = stage(source, self.objects, f"{stored.WORK}/input-{self.lease.number}", self.pool.compute)
         digests = {} if request.start is None else {"init": xxhash.xxh3_64_hexdigest(raw(request.start).data)}
         job = Job(self.objects, source, request.layout, self.lease.number, self.monitor.stop, digests)
-        job = job.but(checkpoint_every=request.resources.checkpoint_every)
+        if source.sequential or not (self.pool.in_process or source.portable):
+            from bigtsne.sources.staged import stage
+
+            for name in self.objects.children(stored.WORK):  # the copies of jobs that were stopped
+                if name.startswith("input-"):
+                    self.objects.delete(f"{stored.WORK}/{name}")
+            with self.monitor.timing("ingest"):
+                source = stage(
+                    source, self.objects, f"{stored.WORK}/input-{self.lease.number}", self.pool.compute, job.check
+                )
+            forget_band()
+        job = job.but(source=source, checkpoint_every=request.resources.checkpoint_every)
         self.pool.everywhere(functools.partial(_reach, job))
         driver = Driver(job, self.pool, self.monitor, request.donor)
         for step in in_order(job.layout, *_goals(self.objects)):
@@ -115,6 +122,12 @@ class Pipeline:
         job, record = survey.summarise(job, driver.run(survey.SURVEY, range(job.layout.blocks), survey.sight))
         if skipped := job.layout.input_rows - job.layout.rows:
             self.listener.note(f"skipping {skipped:,} bad row{'s' * (skipped > 1)}; the map has NaN there")
+        if record["dropped"]:
+            self.listener.note(f"left out {record['dropped']:,} entries: negative, infinite, repeated or a row's own")
+        if job.layout.scales != job.settings.scales:
+            self.listener.note(
+                f"the graph has {job.layout.filled:.0f} neighbours a row, too few for a perplexity: weights are uniform"
+            )
         return Driver(job, self.pool, self.monitor, request.donor), record
 
     def _take_over(self, job: Job) -> None:
@@ -136,6 +149,8 @@ class Pipeline:
             state="running",
             version=bigtsne.__version__,
             input=self.request.source.name,
+            inputs=self.request.inputs,
+            label_columns=self.request.label_columns,
             rows=layout.input_rows,
             columns=layout.input_width,
             skipped_rows=layout.input_rows - layout.rows,
@@ -151,8 +166,10 @@ class Pipeline:
         job.part(survey.SURVEY).commit(record)
         if self.request.start is not None:
             given_start(job).commit(points=self.request.start)
-        if self.request.labels:
-            write_labels(self.objects, self.request.labels)
+        if self.request.labels or self.request.ids:
+            with self.monitor.timing("ingest"):
+                write_columns(self.objects, self.request.ids, self.request.labels)
+            forget_band()
         if first := stored_labels(self.objects)[:1]:
             driver.job = job.but(digests={**job.digests, "labels": first[0]["digest"]})
 

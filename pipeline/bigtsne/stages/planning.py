@@ -18,10 +18,13 @@ def _capacity(request: Request, client: Any) -> Capacity:
     if client is not None or resources.scheduler:
         with open_pool(resources, client) as pool:
             return pool.capacity()
-    alone, workers = ThreadPool(resources).capacity(), resources.workers or 0
+    alone, workers = ThreadPool(resources, request.source.held_bytes).capacity(), resources.workers or 0
     large = alone.large._replace(memory=alone.large.memory - workers * machine.PROCESS_BYTES)
     return Capacity(
-        max(alone.slots, workers), large.memory // (workers or 1), large, (workers + 1) * machine.PROCESS_BYTES
+        max(alone.slots, workers),
+        large.memory // (workers or 1),
+        large,
+        alone.overhead + workers * machine.PROCESS_BYTES,
     )
 
 

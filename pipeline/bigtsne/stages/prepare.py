@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bigtsne.kernels.sparse import add_transposed_times, times
 from bigtsne.kernels.team import one_blas_thread
 from bigtsne.settings import FLAT_METRICS
 from bigtsne.sources.base import Array
@@ -14,6 +15,7 @@ from bigtsne.stages.layout import PCA_PASSES, Layout
 from bigtsne.stages.survey import SURVEY, good_slices
 
 SCALE_FREE_METRICS = (*FLAT_METRICS, "manhattan", "chebyshev", "canberra", "braycurtis", "correlation")
+ROUNDING = 2e-15  # a column that varies less than this share of its mean is constant
 OVERSAMPLING = 30  # spare directions of the randomised PCA
 
 
@@ -35,6 +37,26 @@ def unit(job: Job) -> float:
     )
 
 
+def _scaled(job: Job, recipe: Recipe, rows: Any) -> Any:
+    """Sparse rows, prepared as far as they can stay sparse: not centred."""
+    rows = rows.astype(np.float64)
+    rows.data = apply(job, Recipe(recipe.unit), rows.data)
+    if recipe.weights is not None:
+        rows.data *= recipe.weights[rows.indices]
+    if job.layout.stand_in and job.settings.metric == "cosine" and rows.nnz:
+        lengths = np.diff(rows.indptr)  # none is zero, since such rows are bad
+        rows.data /= np.maximum.reduceat(np.abs(rows.data), rows.indptr[:-1]).repeat(lengths)
+        rows.data /= np.sqrt(np.add.reduceat(rows.data**2, rows.indptr[:-1])).repeat(lengths)
+    return rows
+
+
+def _centre(job: Job, recipe: Recipe) -> Array:
+    """What `_scaled` rows still need subtracted. A stand-in does without."""
+    if job.layout.stand_in or recipe.mean is None:
+        return np.zeros(job.layout.input_width)
+    return recipe.mean if recipe.weights is None else recipe.mean * recipe.weights
+
+
 def apply(job: Job, recipe: Recipe, rows: Array) -> Array:
     rows = np.arcsinh(rows / np.float64(job.settings.arcsinh)) if job.settings.arcsinh else rows
     rows = rows * np.float64(recipe.unit)
@@ -53,26 +75,33 @@ def _centred(layout: Layout) -> bool:
 
 
 def read_recipe(job: Job, with_axes: bool = True) -> Recipe:
-    if not _centred(job.layout):
-        return Recipe(unit(job))
     part, passes = job.part(SCALES), job.layout.pca_passes
+    mean = part.array("mean") if _centred(job.layout) else None
     weights = part.array("weights") if job.settings.standardize else None
-    axes = job.part(AXES[passes - 1]).array("axes") if passes and with_axes else None
-    return Recipe(unit(job), part.array("mean"), weights, axes)
+    return Recipe(unit(job), mean, weights, job.part(AXES[passes - 1]).array("axes") if passes and with_axes else None)
 
 
-def prepared(job: Job, block: int, keep: float = 1) -> Iterator[tuple[Array, Array]]:
-    """(input row numbers, float64 rows) of a block, or of a fixed random share of it, ready for the metric."""
+def prepared(job: Job, block: int, keep: float = 1) -> Iterator[tuple[Array, Array, Any]]:
+    """A block, or a fixed random share of it, ready for the metric.
+
+    Gives (input row numbers, float64 rows, the sparse rows that these stand in for or None).
+    """
     recipe, metric, rng = read_recipe(job), job.settings.metric, np.random.default_rng(block)
     for ids, rows in good_slices(job, block):
-        chosen = rng.random(len(ids)) < keep if keep < 1 else slice(None)
-        rows = apply(job, recipe, rows[chosen])
-        if metric == "correlation":  # the metric ignores this, but the Euclidean cells would not
+        if keep < 1:
+            chosen = rng.random(len(ids)) < keep
+            ids, rows = ids[chosen], rows[chosen]
+        if job.layout.sparse and recipe.axes is not None:
+            scaled = _scaled(job, recipe, rows)
+            rows = times(scaled, recipe.axes) - np.einsum("i,ij->j", _centre(job, recipe), recipe.axes)
+        else:
+            rows = apply(job, recipe, rows)
+        if metric == "correlation" and not job.layout.stand_in:  # the metric ignores this, but the cells would not
             rows -= rows.mean(1, keepdims=True)
         if metric in ("cosine", "correlation"):
             rows /= np.maximum(np.abs(rows).max(1, keepdims=True), 1e-320)
             rows /= np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1)[:, None]
-        yield ids[chosen], rows
+        yield ids, rows, scaled if job.layout.stand_in else None
 
 
 class Moments(NamedTuple):
@@ -91,17 +120,28 @@ def _no_moments(job: Job) -> Moments:
     return Moments(0, *np.zeros((2, job.layout.input_width)))
 
 
+def _dense_moments(rows: Array) -> Moments:
+    first = rows[0].copy()  # measured from a real row, a constant column has exactly no spread
+    rows -= first
+    mean, reach = rows.mean(0), np.maximum(np.maximum(rows.max(0), -rows.min(0)), 1e-300)
+    rows -= mean
+    rows /= reach
+    return Moments(len(rows), first + mean, np.sqrt(np.einsum("ij,ij->j", rows, rows)) * reach)
+
+
+def _sparse_moments(values: Array, columns: Array, rows: int, width: int) -> Moments:
+    mean = np.bincount(columns, values, width) / rows
+    zeros = rows - np.bincount(columns, minlength=width)
+    return Moments(rows, mean, np.sqrt(np.bincount(columns, (values - mean[columns]) ** 2, width) + zeros * mean**2))
+
+
 def _moments(job: Job, block: int) -> None:
     total, recipe = _no_moments(job), Recipe(unit(job))
-    for _, rows in good_slices(job, block):
-        if len(rows):
-            rows = apply(job, recipe, rows)
-            first = rows[0].copy()  # measured from a real row, a constant column has exactly no spread
-            rows -= first
-            mean, reach = rows.mean(0), np.maximum(np.maximum(rows.max(0), -rows.min(0)), 1e-300)
-            rows -= mean
-            rows /= reach
-            total = total.join(Moments(len(rows), first + mean, np.sqrt(np.einsum("ij,ij->j", rows, rows)) * reach))
+    for ids, rows in good_slices(job, block):
+        if len(ids) and job.layout.sparse:
+            total = total.join(_sparse_moments(apply(job, recipe, rows.data), rows.indices, len(ids), rows.shape[1]))
+        elif len(ids):
+            total = total.join(_dense_moments(apply(job, recipe, rows)))
     job.part(MOMENTS, block).commit({"rows": total.rows}, mean=total.mean, root=total.root)
 
 
@@ -110,7 +150,9 @@ def _scales(job: Job, _: int) -> None:
     for part in job.parts(MOMENTS):
         total = total.join(Moments(part.record()["rows"], part.array("mean"), part.array("root")))
     job.part(SCALES).commit(
-        mean=total.mean, weights=math.sqrt(total.rows) / np.where(total.root > 0, total.root, np.inf)
+        mean=total.mean,
+        weights=math.sqrt(total.rows)
+        / np.where(total.root > ROUNDING * np.abs(total.mean) * math.sqrt(total.rows), total.root, np.inf),
     )
 
 
@@ -130,14 +172,25 @@ def leading_axes(product: Array, basis: Array | None, count: int) -> Array:
     return axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(axes.shape[1])])
 
 
+def _reduction(job: Job) -> Any:
+    settings = job.settings
+    return settings.arcsinh, settings.standardize, settings.pca, settings.metric if job.layout.stand_in else None
+
+
 def _pca_pass(turn: int, before: tuple[Step, ...]) -> Step:
     def multiply(job: Job, block: int) -> None:
         recipe, basis, width = read_recipe(job, with_axes=False), _basis(job, turn), job.layout.input_width
         total = np.zeros((width, width if basis is None else basis.shape[1]))
         with one_blas_thread():
             for _, rows in good_slices(job, block):
-                rows = apply(job, recipe, rows)
-                total += rows.T @ (rows if basis is None else rows @ basis)
+                if job.layout.sparse and basis is not None:
+                    rows, centre = _scaled(job, recipe, rows), _centre(job, recipe)
+                    projected = times(rows, basis) - centre @ basis
+                    add_transposed_times(rows, projected, total)
+                    total -= np.outer(centre, projected.sum(0))
+                else:
+                    rows = apply(job, recipe, rows)
+                    total += rows.T @ (rows if basis is None else rows @ basis)
         job.part(products, block).commit(product=total)
 
     def reduce(job: Job, _: int) -> None:
@@ -147,7 +200,7 @@ def _pca_pass(turn: int, before: tuple[Step, ...]) -> Step:
             axes = leading_axes(product, _basis(job, turn), job.layout.width) if last else np.linalg.qr(product)[0]
         job.part(step).commit(axes=axes)
 
-    needs, depends = (SURVEY, SCALES, *before), settings_named("standardize", "pca")
+    needs, depends = (SURVEY, SCALES, *before), _reduction
     products = Step("ingest", f"products{turn}", multiply, lambda layout: layout.blocks, needs, depends=depends)
     step = Step(
         "ingest", f"axes{turn}", reduce, lambda layout: turn < layout.pca_passes, (products, *before), frees=(products,)
@@ -156,7 +209,7 @@ def _pca_pass(turn: int, before: tuple[Step, ...]) -> Step:
 
 
 def _sample(job: Job, block: int) -> None:
-    rows = [rows for _, rows in prepared(job, block, job.layout.sample_rows / job.layout.rows)]
+    rows = [rows for _, rows, _ in prepared(job, block, job.layout.sample_rows / job.layout.rows)]
     job.part(SAMPLE, block).commit(rows=np.concatenate(rows))
 
 

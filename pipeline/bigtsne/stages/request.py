@@ -9,11 +9,11 @@ import numpy as np
 
 from bigtsne.errors import InputError
 from bigtsne.settings import INITS, Resources, Settings
-from bigtsne.sources import open_source
+from bigtsne.sources import addresses, open_source
 from bigtsne.sources.base import Array, Source
-from bigtsne.sources.labels import gather_labels
+from bigtsne.sources.labels import gather_ids, gather_labels, label_columns
 from bigtsne.stages.layout import Layout
-from bigtsne.store.labels import Labels
+from bigtsne.store.labels import Column
 from bigtsne.store.objects import Objects, open_objects
 from bigtsne.store.run import check_destination, read_run
 
@@ -25,7 +25,10 @@ class Request:
     source: Source
     layout: Layout
     resources: Resources
-    labels: list[Labels]
+    inputs: list[str]
+    label_columns: list[str]
+    ids: Column | None
+    labels: list[Column]
     start: Array | None
     donor: Objects | None
 
@@ -38,7 +41,7 @@ def _read_start(settings: Settings, rows: int) -> Array:
     if (source.rows, source.width) != (rows, settings.dims):
         raise InputError(f"--init is {source.rows:,} x {source.width}, and the map will be {rows:,} x {settings.dims}")
     with np.errstate(over="ignore"):
-        points = np.array(source.slice(0, rows), np.float32, order="C")
+        points = np.array(source.dense(0, rows), np.float32, order="C")
     unusable = ~(np.abs(points) < FARTHEST_START).all(1)
     if unusable.any() and settings.bad_rows == "fail":
         raise InputError(f"row {unusable.argmax()} of --init is NaN or beyond {FARTHEST_START:g}")
@@ -48,7 +51,7 @@ def _read_start(settings: Settings, rows: int) -> Array:
 
 def check_apart(objects: Objects, *inputs: Any) -> None:
     """A run must not lie in an input, nor an input in a run, where it could be replaced."""
-    for given in inputs:
+    for given in (one for some in inputs for one in (some if isinstance(some, list | tuple) else [some])):
         if isinstance(given, str | os.PathLike):
             ours, theirs = (
                 Path(a if "://" in a else os.path.realpath(a)) for a in (objects.address, open_objects(given).address)
@@ -61,10 +64,11 @@ def check_apart(objects: Objects, *inputs: Any) -> None:
 
 
 def make_request(data: Any, settings: Settings, resources: Resources, labels: Any = None) -> Request:
-    source = open_source(data, settings)
-    layout = Layout(source.rows, source.width, source.rows, settings).check()
+    source = open_source(data, settings, label_columns(labels))
+    layout = Layout.of(source, settings).check()
     donor = open_objects(resources.reuse) if resources.reuse else None
     if donor is not None:
         read_run(donor)
     start = _read_start(settings, source.rows) if settings.given_start else None
-    return Request(source, layout, resources, gather_labels(labels, source.rows), start, donor)
+    columns = gather_ids(source, settings.id), gather_labels(labels, source)
+    return Request(source, layout, resources, addresses(data), label_columns(labels), *columns, start, donor)

@@ -1,15 +1,19 @@
 """Reading the rows in cell order. From here on, a row's id is its place in that order."""
 
+import functools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bigtsne.kernels.cells import choose_probes
 from bigtsne.kernels.maths import Array
-from bigtsne.kernels.nearest import Cells
+from bigtsne.kernels.nearest import Cells, Search
+from bigtsne.kernels.sparse import SparseSearch
+from bigtsne.sources.base import stack
 from bigtsne.stages.job import Job
 from bigtsne.stages.partition import CELLS, ROWS
+from bigtsne.store.sparse import unpack
 
 BATCH_BYTES = 4 << 20  # rows are scanned while the read has left them in cache
 
@@ -39,34 +43,74 @@ class Table:
     def cells_of_bucket(self, bucket: int) -> Array:
         return np.arange(*self._firsts[bucket : bucket + 2])
 
+    def _rows(self, bucket: int, cells: Array) -> Any:
+        rows = np.empty((self.sizes[cells].sum(), self.centres.shape[1]), self.centres.dtype)
+        return self._job.part(ROWS, bucket).segments("rows", self._segments[cells], rows)
+
     def read(self, cells: Array) -> Cells:
         """The given cells, which must be in rising order."""
-        ends = np.concatenate([[0], np.cumsum(self.sizes[cells])])
-        rows = np.empty((ends[-1], self.centres.shape[1]), self.centres.dtype)
-        cuts = np.searchsorted(cells, self._firsts)
-        for bucket in np.flatnonzero(np.diff(cuts)).tolist():
-            a, b = cuts[bucket : bucket + 2]
-            self._job.part(ROWS, bucket).segments("rows", self._segments[cells[a:b]], rows[ends[a] : ends[b]])
-        return Cells(rows, ends[:-1], ends[1:], self.starts[cells])
+        ends, cuts = np.concatenate([[0], np.cumsum(self.sizes[cells])]), np.searchsorted(cells, self._firsts)
+        pieces = [
+            self._rows(bucket, cells[slice(*cuts[bucket : bucket + 2])])
+            for bucket in np.flatnonzero(np.diff(cuts)).tolist()
+        ]
+        return Cells(stack(pieces), ends[:-1], ends[1:], self.starts[cells])
 
     def batches(self, cells: Array, rows: int | None = None) -> Iterator[Array]:
         """The cells in groups of about `rows` rows, or of a size that suits the cache."""
-        rows = rows or BATCH_BYTES // (4 * self.centres.shape[1])
+        rows = rows or BATCH_BYTES // (4 * self._job.layout.row_words)
         numbers = (np.cumsum(self.sizes[cells]) - self.sizes[cells]) // max(rows, 1)
         for batch in np.split(cells, np.flatnonzero(np.diff(numbers)) + 1) if len(cells) else ():
             self._job.check()
             yield batch
 
-    def take(self, ids: Array) -> Array:
+    def take(self, ids: Array) -> Any:
         """The rows with these ids, which must be in rising order."""
-        homes, out = self.cell_of(ids), np.empty((len(ids), self.centres.shape[1]), self.centres.dtype)
+        homes, pieces = self.cell_of(ids), []
         for batch in self.batches(np.unique(homes)):
             found, (a, b) = self.read(batch), np.searchsorted(homes, [batch[0], batch[-1] + 1])
             at = np.searchsorted(batch, homes[a:b])
-            out[a:b] = found.rows[found.begin[at] + ids[a:b] - found.base[at]]
-        return out
+            pieces.append(found.rows[found.begin[at] + ids[a:b] - found.base[at]])
+        return stack(pieces)
+
+    def points(self, ids: Array, rows: Any) -> Array:
+        """Where these rows lie among the cells."""
+        return rows
+
+    def search(self, queries: Any, k: int, ids: Array) -> Search:
+        return Search(queries, k, ids)
+
+
+class SparseTable(Table):
+    """The cells were cut in a dense stand-in, and distances are those of the sparse rows."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._dense = Table(job)
+        self._index = functools.cache(lambda bucket, name: job.part(ROWS, bucket).segment_index(name))
+
+    def _rows(self, bucket: int, cells: Array) -> Any:
+        def read(name: str, dtype: Any) -> Array:
+            index = self._index(bucket, name)[cells - self._firsts[bucket]]
+            return self._job.part(ROWS, bucket).segments(
+                name, index, np.empty((index[:, 1] - index[:, 0]).sum(), dtype)
+            )
+
+        return unpack(read, self._job.layout.input_width)
+
+    def points(self, ids: Array, rows: Any) -> Array:
+        return self._dense.take(ids)
+
+    def search(self, queries: Any, k: int, ids: Array) -> Search:
+        return SparseSearch(queries, k, ids)
+
+
+def open_table(job: Job) -> Table:
+    return SparseTable(job) if job.layout.stand_in else Table(job)
 
 
 def input_order(job: Job) -> Array:
     """The input row number of each id."""
+    if job.layout.supplied:
+        return np.arange(job.layout.rows)
     return np.concatenate([part.array("ids") for part in job.parts(ROWS)])

@@ -1,8 +1,11 @@
-"""A run's labels: for each, numbers or the codes of its categories, in input order."""
+"""A run's ids and labels, in input order. A column is stored in batches, so that writing it takes no memory."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import json
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import xxhash
 
 from bigtsne.store.arrays import Array, raw
@@ -11,33 +14,129 @@ from bigtsne.store.parts import Part
 from bigtsne.store.records import Record, find_record, write_record
 from bigtsne.store.run import LABELS
 
+MOST_WHOLE_CATEGORIES = 256  # whole numbers of more kinds than this are a quantity
+MISSING = "(missing)"
+
+
+class Column(NamedTuple):
+    """Batches of numbers, or of text with None for what is missing."""
+
+    name: str
+    batches: Iterable[Array]
+
+    def whole(self) -> Array:
+        return np.concatenate(list(self.batches))
+
 
 class Labels(NamedTuple):
-    """Numbers, or with `categories` their codes."""
+    """A column ready to colour by: numbers, or with `categories` their codes."""
 
     name: str
     values: Array
     categories: list[str] | None
 
 
+def _catalogue(objects: Objects) -> Record:
+    return find_record(objects, LABELS) or {"ids": None, "labels": []}
+
+
 def stored_labels(objects: Objects) -> list[Record]:
-    """The name and digest of each. The digest is also the name of its group."""
-    return (find_record(objects, LABELS) or {}).get("labels", [])
+    return _catalogue(objects)["labels"]
 
 
-def write_labels(objects: Objects, labels: Sequence[Labels]) -> None:
-    """These go first, and replace only those of the same name."""
-    entries = []
-    for name, values, categories in labels:
-        digest = xxhash.xxh3_64_hexdigest(repr((name, categories, xxhash.xxh3_64_hexdigest(raw(values).data))).encode())
-        Part(objects, f"{LABELS}/{digest}").commit({"categories": categories}, values=values)
-        entries.append({"name": name, "digest": digest})
-    entries += [entry for entry in stored_labels(objects) if entry["name"] not in {one.name for one in labels}]
-    write_record(objects, LABELS, {"labels": entries})
-    for name in set(objects.children(LABELS)) - {"zarr.json", *(entry["digest"] for entry in entries)}:
+def stored_ids(objects: Objects) -> Record | None:
+    return _catalogue(objects)["ids"]
+
+
+def _text(value: Any) -> str | None:
+    return (
+        value.decode(errors="replace")
+        if isinstance(value, bytes)
+        else None
+        if value is None or value != value
+        else str(value)
+    )
+
+
+def _encode(batch: Array) -> dict[str, Array]:
+    if batch.dtype.kind in "iuf":
+        return {"values": batch.astype(np.float64 if batch.dtype.itemsize > 8 else batch.dtype.newbyteorder("="))}
+    values = (batch.astype(str) if batch.dtype.kind in "mM" else batch).tolist()
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    words = json.dumps([value if type(value) is str else _text(value) for value in codes]).encode()
+    return {
+        "values": np.fromiter(map(codes.__getitem__, values), np.int32, len(values)),
+        "text": np.frombuffer(words, np.uint8),
+    }
+
+
+def _write(objects: Objects, column: Column) -> Record:
+    folder, digest, count, text = uuid.uuid4().hex[:12], xxhash.xxh3_64(column.name.encode()), 0, False
+    write_record(objects, f"{LABELS}/{folder}", {})
+    for count, batch in enumerate(column.batches, 1):
+        arrays = _encode(batch)
+        text |= "text" in arrays
+        for array in arrays.values():
+            digest.update(raw(array).data)
+        Part(objects, f"{LABELS}/{folder}/{count - 1}").commit({"text": "text" in arrays}, **arrays)
+    return {"name": column.name, "folder": folder, "batches": count, "text": text, "digest": digest.hexdigest()}
+
+
+def write_columns(objects: Objects, ids: Column | None, labels: Sequence[Column]) -> None:
+    """New labels go first, and replace only those of the same name."""
+    old = _catalogue(objects)
+    kept = [entry for entry in old["labels"] if entry["name"] not in {column.name for column in labels}]
+    new: Record = {
+        "ids": _write(objects, ids) if ids else old["ids"],
+        "labels": [_write(objects, one) for one in labels] + kept,
+    }
+    write_record(objects, LABELS, new)
+    for name in set(objects.children(LABELS)) - {
+        "zarr.json",
+        *(e["folder"] for e in (new["ids"], *new["labels"]) if e),
+    }:
         objects.delete(f"{LABELS}/{name}")
 
 
+def _batches(objects: Objects, entry: Record) -> Iterator[tuple[Array, list[str | None] | None]]:
+    """(numbers, None), or in a column that has any text (codes, their words)."""
+    for number in range(entry["batches"]):
+        part = Part(objects, f"{LABELS}/{entry['folder']}/{number}")
+        values = part.array("values")
+        if part.record()["text"]:
+            yield values, json.loads(part.array("text").tobytes())
+        else:
+            yield (np.arange(len(values)), list(map(_text, values.tolist()))) if entry["text"] else (values, None)
+
+
+def read_column(objects: Objects, entry: Record) -> Column:
+    found = _batches(objects, entry)
+    return Column(
+        entry["name"], (values if words is None else np.array(words, object)[values] for values, words in found)
+    )
+
+
+def _from_numbers(name: str, values: Array) -> Labels:
+    distinct = np.unique(values)
+    known = distinct[~np.isnan(distinct)]
+    if len(known) > MOST_WHOLE_CATEGORIES or (known != np.round(known)).any():
+        return Labels(name, values.astype(np.float64), None)
+    names = [f"{value:.0f}" for value in known] + [MISSING] * (len(known) < len(distinct))
+    return Labels(name, np.searchsorted(known, values).astype(np.int32), names)
+
+
 def read_labels(objects: Objects, entry: Record) -> Labels:
-    part = Part(objects, f"{LABELS}/{entry['digest']}")
-    return Labels(entry["name"], part.array("values"), part.record()["categories"])
+    if not entry["text"]:
+        return _from_numbers(entry["name"], np.concatenate([values for values, _ in _batches(objects, entry)]))
+    places: dict[str | None, int] = {}
+    found = _batches(objects, entry)
+    codes = np.concatenate(
+        [np.array([places.setdefault(w, len(places)) for w in words or ()], np.int32)[c] for c, words in found]
+    )
+    try:  # as a text file gives them
+        numbers = np.array([np.nan if word in (None, "NA") else float(str(word).replace(",", ".")) for word in places])
+        return _from_numbers(entry["name"], numbers[codes])
+    except ValueError:
+        names = np.array([MISSING if word is None else word for word in places], object)
+        order = np.argsort(names)
+        return Labels(entry["name"], np.argsort(order).astype(np.int32)[codes], names[order].tolist())

@@ -148,11 +148,15 @@ class Bucket(Objects):
         with self._errors(key):
             return bytes(self.store.get(key).bytes())
 
+    def size(self, key: str) -> int:
+        with self._errors(key):
+            return self.store.head(key)["size"]
+
     def read_into(self, key: str, spans: Sequence[tuple[int, memoryview]]) -> None:
         spans = [span for span in spans if len(span[1])]
+        if max((offset + len(buffer) for offset, buffer in spans), default=0) > self.size(key):
+            raise EOFError(key)
         with self._errors(key):
-            if any(offset + len(buffer) > size for size in [self.store.head(key)["size"]] for offset, buffer in spans):
-                raise EOFError(key)
             starts, lengths = [offset for offset, _ in spans], [len(buffer) for _, buffer in spans]
             for (_, buffer), got in zip(spans, self.store.get_ranges(key, starts=starts, lengths=lengths), strict=True):
                 buffer[:] = memoryview(got)
@@ -169,7 +173,7 @@ class Bucket(Objects):
 
     def keys(self, prefix: str) -> list[str]:
         with self._errors(prefix):
-            return sorted(item["path"] for item in self.store.list(prefix).collect())
+            return sorted(item["path"] for item in self.store.list(prefix or None).collect())
 
     def delete(self, key: str) -> None:
         with self._errors(key), contextlib.suppress(FileNotFoundError):

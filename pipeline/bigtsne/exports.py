@@ -1,0 +1,95 @@
+"""Giving a map back: as a file, inside an AnnData file, or in copies of FCS files. Rows are checked first."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bigtsne.errors import InputError
+from bigtsne.outputs import export
+from bigtsne.outputs.export import Results
+from bigtsne.settings import Settings
+from bigtsne.sources import open_source
+from bigtsne.sources.annotated import OBS_NAMES
+from bigtsne.sources.base import Array, Source, told_apart
+from bigtsne.store.records import Record
+
+
+def _is_the_input(source: Source, record: Record) -> bool:
+    from bigtsne.stages.survey import input_digest
+
+    same_shape = (source.rows, source.width) == (record["rows"], record["columns"])
+    return same_shape and input_digest(source, _settings(record)) == record["digests"]["input"]
+
+
+def _settings(record: Record, **changes: Any) -> Settings:
+    return Settings(**{**record["settings"], **changes})
+
+
+def to_file(results: Results, record: Record, run: str, output: Path, force: bool) -> None:
+    for address in (run, *record["inputs"]):
+        if Path(os.path.realpath(output)).is_relative_to(os.path.realpath(address)):
+            raise InputError(f"{output} is part of the run or of its input; choose another place")
+    from_fcs = record["inputs"] and all(name.lower().endswith((".fcs", ".lmd")) for name in record["inputs"])
+    if from_fcs and output.suffix.lower() not in export.WRITERS and (output.is_dir() or not output.suffix):
+        _to_fcs(results.embedding, record, output, force)
+    else:
+        export.export(results, output, force)
+
+
+def _to_fcs(embedding: Array, record: Record, folder: Path, force: bool) -> None:
+    from bigtsne.outputs.fcs_copy import write_copy
+
+    source: Any = open_source(record["inputs"], _settings(record), record["label_columns"])
+    if not _is_the_input(source, record):
+        raise InputError(f"{source.name} has changed since the run, so the map may not match its events")
+    stems = [Path(part.address).stem + part.name.removeprefix(part.address).replace("#", "-") for part in source.parts]
+    paths = [folder / f"{stem}.fcs" for stem in told_apart(stems)]
+    for path in paths:
+        if os.path.realpath(path) in map(os.path.realpath, record["inputs"]):
+            raise InputError(f"{path} is an input of the run; export to another folder")
+        export.check_replaceable(path, force)
+    maps = np.split(embedding, np.cumsum([part.rows for part in source.parts]))
+    for path, part, y in zip(paths, source.parts, maps, strict=False):
+        write_copy(path, part.events(0, part.rows), part.channels, part.keywords, y)
+
+
+def _rows_by_id(ids: Array, names: Array, path: Path) -> Array:
+    if np.array_equal(ids, names):
+        return np.arange(len(ids))
+    places = {name: at for at, name in enumerate(ids.tolist())}
+    if len(places) < len(ids) or len(set(names.tolist())) < len(names):
+        raise InputError(
+            f"the rows of {path} are not in the run's order, and repeated ids keep them from being matched"
+        )
+    for name in names.tolist():
+        if name not in places:
+            raise InputError(f"{path} has the row {name!r}, which the run does not")
+    return np.array([places[name] for name in names.tolist()])
+
+
+def _holds_the_input(path: Path, record: Record) -> bool:
+    for key in (record["settings"]["key"], None, "X"):
+        try:
+            if _is_the_input(open_source(path, _settings(record, key=key), record["label_columns"]), record):
+                return True
+        except InputError:
+            continue
+    return False
+
+
+def into(results: Results, record: Record, path: Path) -> str | None:
+    """Rows are matched by id, or where ids say nothing, by finding the run's input in the file."""
+    from bigtsne.outputs.into_anndata import add_map
+    from bigtsne.sources.nodes import obs_column
+
+    names, embedding = obs_column(path, record["settings"]["id"] or OBS_NAMES), results.embedding
+    if len(names) != len(embedding):
+        raise InputError(f"{path} has {len(names):,} rows, and the run has {len(embedding):,}")
+    ids = results.ids.whole().astype(str) if results.ids else None
+    if ids is not None and not np.array_equal(ids, np.arange(len(ids)).astype(str)):
+        embedding = embedding[_rows_by_id(ids, names.astype(str), path)]
+    elif not _holds_the_input(path, record):
+        raise InputError(f"the run has no ids to match, and {path} does not hold the values that it mapped")
+    return add_map(path, embedding)
