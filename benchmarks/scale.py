@@ -1,8 +1,8 @@
 """Time, memory and disk for each stage as the rows grow, beside `bigtsne plan`'s forecast.
 
-    python scale.py warped-100000 warped-1000000 [--score] [-- RUN OPTIONS]
+    python scale.py warped-100000 warped-1000000 [-- RUN OPTIONS]
 
-Each run is deleted once measured; its picture stays in the scratch folder.
+Each run is deleted once measured; its map and picture stay in the scratch folder.
 """
 
 import argparse
@@ -16,17 +16,16 @@ import bigtsne
 import inputs
 from bigtsne.store.run import STAGES
 from measure import COMMAND, measured, split_arguments, table
-from score import Judge
 
 
-def measure(name: str, score: bool, flags: list[str]) -> list[object]:
+def measure(name: str, flags: list[str]) -> list[object]:
     data, out = inputs.as_zarr(name), inputs.SCRATCH / "scale-run"
     shutil.rmtree(out, ignore_errors=True)
     plan = json.loads(subprocess.check_output([*COMMAND, "plan", data, "--json", *flags]))
     real, y = measured(data, out, *inputs.label_flags(name), *flags), bigtsne.open(out).embedding
     shutil.copy(out / "picture.png", inputs.SCRATCH / f"{name}.png")
+    np.save(inputs.SCRATCH / f"{name}-map.npy", y)
     shutil.rmtree(out)
-    scores = Judge(np.load(inputs.npy(name), mmap_mode="r"), np.load(inputs.labels(name)), 2000)(y) if score else {}
     return [
         " ".join([name, *flags]),
         *(f"{stage['seconds']:.1f} s, {stage['peak_bytes'] / 2**30:.2f}" for stage in real["stages"]),
@@ -37,14 +36,12 @@ def measure(name: str, score: bool, flags: list[str]) -> list[object]:
         ),
         f"{real['files']:,} ({plan['files']:,})",
         f"{real['quality']['graph_recall']:.3f}",
-        ", ".join(f"{key} {value:.3f}" for key, value in scores.items()),
     ]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="+")
-    parser.add_argument("--score", action="store_true")
     args, flags = split_arguments(parser)
     header = [
         "Input",
@@ -54,6 +51,5 @@ if __name__ == "__main__":
         "Disk GB (plan)",
         "Files (plan)",
         "Graph recall",
-        "Scores",
     ]
-    table(header, (measure(name, args.score, flags) for name in args.names))
+    table(header, (measure(name, flags) for name in args.names))

@@ -15,6 +15,7 @@ import bigtsne
 from bigtsne.settings import Settings
 from bigtsne.sources import open_source
 from bigtsne.stages.monitor import Listener
+from survival import running
 
 COMMAND = [sys.executable, "-m", "bigtsne"]
 SURVIVAL = {"iterations": 120, "perplexity": 10}
@@ -42,9 +43,8 @@ def cli(*args, expect=0, **how):
 
 
 def spawn(*args, **how):
-    return subprocess.Popen(
-        [*COMMAND, *map(str, args)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **how
-    )
+    """The command in the background, killed when the block ends."""
+    return running([*COMMAND, *args], stdout=subprocess.PIPE, stderr=subprocess.PIPE, **how)
 
 
 def wait_until(condition, seconds=90):

@@ -1,5 +1,6 @@
 """Real schedulers and worker processes, on loopback."""
 
+import asyncio
 import importlib.metadata
 import json
 import os
@@ -13,7 +14,7 @@ import dask.array
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster, Security, rpc
 
 import bigtsne
 import survival
@@ -151,18 +152,28 @@ def test_random_kills_of_workers_and_driver(tmp_path, medium):
     assert sum(survival.kill_at_random(medium, tmp_path, kills=4, workers=2, flags=SURVIVAL_FLAGS).values()) == 4
 
 
+def answers(address, security):
+    async def ask():
+        async with rpc(address, connection_args=security.get_connection_args("client")) as server:
+            return await asyncio.wait_for(server.identity(), 1)
+
+    try:
+        return bool(asyncio.run(ask()))
+    except (OSError, TimeoutError):
+        return False
+
+
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_local_workers_are_private_and_end_with_the_driver(tmp_path, medium, ending):
+def test_local_workers_are_private_and_end_with_the_driver(tmp_path, medium, client, ending):
     with spawn("run", medium, "--out", tmp_path / "run", "--workers", 2, "--iterations", 300_000) as job:
         wait_for_descent(tmp_path / "run")
         family = [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]
         ports = [c.laddr for process in family for c in process.net_connections() if c.status == "LISTEN"]
         assert len(family) == 3 and {port.ip for port in ports} == {"127.0.0.1"}
-        strangers = [] if ending == signal.SIGKILL else [("tcp", Security()), ("tls", Security.temporary())]
-        for port in (c.laddr.port for c in family[0].net_connections() if c.status == "LISTEN"):
-            for protocol, security in strangers:
-                with pytest.raises((OSError, RuntimeError, ValueError)):
-                    Client(f"{protocol}://127.0.0.1:{port}", timeout=0.5, security=security, set_as_default=False)
+        assert answers(client.scheduler.address, Security())
+        for port in ports if ending == signal.SIGTERM else ():
+            assert not answers(f"tcp://127.0.0.1:{port.port}", Security())
+            assert not answers(f"tls://127.0.0.1:{port.port}", Security.temporary())
         job.send_signal(ending)
         assert job.wait(20) == (75 if ending == signal.SIGTERM else -ending)
         wait_until(lambda: all(not p.is_running() or p.status() == "zombie" for p in family[1:]), 10)

@@ -1,5 +1,6 @@
 """Interruption is normal use."""
 
+import contextlib
 import json
 import os
 import resource
@@ -176,8 +177,9 @@ def test_a_killed_job_is_paused_and_leaves_no_lock(tmp_path, small):
 
 
 def test_of_jobs_that_start_together_one_wins(tmp_path, medium, unbroken):
-    jobs = [spawn("run", medium, "--out", tmp_path / "run", *SURVIVAL_FLAGS) for _ in range(3)]
-    errors = [job.communicate(timeout=120)[1] for job in jobs]
+    with contextlib.ExitStack() as stack:
+        jobs = [stack.enter_context(spawn("run", medium, "--out", tmp_path / "run", *SURVIVAL_FLAGS)) for _ in range(3)]
+        errors = [job.communicate(timeout=120)[1] for job in jobs]
     assert all(job.returncode == 0 or "in use" in error for job, error in zip(jobs, errors, strict=True)), errors
     np.testing.assert_array_equal(bigtsne.open(tmp_path / "run").embedding, unbroken)
 
