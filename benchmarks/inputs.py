@@ -19,6 +19,11 @@ def _make(name: str, stem: Path) -> None:
             [sys.executable, HERE / "datasets.py", kind, stem.parent, "--rows", rows], check=True, capture_output=True
         )
         return
+    if kind == "wide":  # the atlas, spread over 784 columns
+        x, spread = np.load(npy(f"atlas-{rows}")), np.random.default_rng(0).standard_normal((50, 784), np.float32)
+        out = np.lib.format.open_memmap(f"{stem}.npy", "w+", np.float32, (len(x), 784))
+        np.matmul(x, spread, out=out)
+        return
     if name == "raw":
         from datasets import read_fashion
 
@@ -29,7 +34,7 @@ def _make(name: str, stem: Path) -> None:
         x, labels = load_digits(return_X_y=True)
     else:
         raise SystemExit(
-            f"no input {name}: use digits, raw, fashion-N, warped-N or atlas-N, or put {stem}.npy in place"
+            f"no input {name}: use digits, raw, fashion-N, warped-N, atlas-N, wide-N, or put {stem}.npy in place"
         )
     np.save(f"{stem}.npy", x.astype(np.float32))
     np.save(f"{stem}-labels.npy", labels)

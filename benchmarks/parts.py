@@ -5,6 +5,7 @@ python parts.py neighbors warped-1000000                          the search bes
 python parts.py serial warped-1000000                             the optimiser's serial share
 python parts.py checkpoint warped-1000000                         the cost of a checkpoint
 python parts.py estimator fashion-500 --python PEERS/bin/python   TSNE, process against process
+python parts.py workers warped-1000000                            one-thread workers beside threads
 python parts.py compile warped-1000000                            a cold start beside a warm one
 """
 
@@ -157,6 +158,12 @@ def estimator(name: str, python: str) -> None:
     print(f"the command {min(fresh_run(name)['seconds'] for _ in range(2)):.1f} s")
 
 
+def workers(name: str, _: str) -> None:
+    runs = (fresh_run(name, "--iterations", 1, *flags) for flags in ((), ("--workers", CORES)))
+    threads, processes = (sum(stage["seconds"] for stage in run["stages"][:4]) for run in runs)
+    print(f"before the optimiser: threads {threads:.1f} s, workers {processes:.1f} s; ratio {processes / threads:.2f}")
+
+
 def cold(name: str, _: str) -> None:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["NUMBA_CACHE_DIR"] = cache
@@ -165,7 +172,9 @@ def cold(name: str, _: str) -> None:
 
 
 if __name__ == "__main__":
-    tests = {test.__name__: test for test in (step, neighbors, serial, checkpoint, estimator)} | {"compile": cold}
+    tests = {test.__name__: test for test in (step, neighbors, serial, checkpoint, estimator, workers)} | {
+        "compile": cold
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("test", choices=tests)
     parser.add_argument("names", nargs="+")

@@ -31,7 +31,7 @@ class Clusters(Source):
 
     def _read(self, start: int, stop: int) -> Array:
         rows = np.concatenate([self._block(block) for block in range(start // BLOCK, -(-stop // BLOCK))])
-        return rows[start % BLOCK :][: stop - start]
+        return self._narrow(rows[start % BLOCK :][: stop - start])
 
 
 def demo_data(rows: int | None) -> tuple[Any, dict[str, Array]]:

@@ -185,7 +185,12 @@ class Settings(_Options):
     schedule: str | None = option(
         None, _choice("fast", "classic"), "fast|classic", "The descent; classic is openTSNE's. [default: fast]"
     )
-    iterations: int | None = option(None, _count, "N", "Stretch the schedule's phases to this many steps in all.")
+    iterations: int | None = option(
+        None,
+        _number(int, "a whole number from 1 to 1,000,000", lambda x: 1 <= x <= 1e6),
+        "N",
+        "Stretch the schedule's phases to this many steps in all.",
+    )
     early_exaggeration: float = option(12.0, _positive, "X", "Extra attraction in the first phase.")
     learning_rate: float | None = option(None, _positive, "X", "A fixed rate, on openTSNE's scale; selects classic.")
     theta: float = option(

@@ -217,6 +217,7 @@ def test_a_change_is_named_and_force_redoes_only_what_it_touches(tmp_path, small
         def detail(self, text):
             super().detail(text)
             assert self.ran == ["survey"] or not (out / "embedding").exists()
+            assert len(list((out / "work").glob("descent-*"))) <= 1
 
     new = bigtsne.run(small, out, seed=1, force=True, listener=(steps := Watching()))
     assert steps.ran == ["survey", "projected", "descent", "finish", "drawing"]

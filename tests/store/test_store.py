@@ -76,6 +76,19 @@ def test_a_newer_format_is_refused(tmp_path):
         bigtsne.open(tmp_path)
 
 
+def test_a_lease_that_a_full_disk_kept_from_being_released_does_not_block_its_own_process(tmp_path, monkeypatch):
+    def full(*args, **more):
+        raise OSError(28, "No space left on device")
+
+    first = lease.Lease(Folder(tmp_path))
+    with pytest.raises(bigtsne.InputError, match="in use"):
+        lease.Lease(Folder(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "put", full)
+        first.release()
+    assert lease.Lease(Folder(tmp_path)).held()
+
+
 @pytest.fixture
 def elsewhere(tmp_path, monkeypatch):
     """A run leased by a job on another host, with short waits."""

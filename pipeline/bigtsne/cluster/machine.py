@@ -35,8 +35,8 @@ def allowed_cores() -> int:
 
 
 def allowed_memory() -> int:
-    """The least of the free memory, the cgroup's limit and SLURM's allocation."""
-    limits = [psutil.virtual_memory().available + psutil.Process().memory_info().rss]
+    """The least of most of the free memory, the cgroup's limit and SLURM's allocation."""
+    limits = [int(0.9 * psutil.virtual_memory().available) + psutil.Process().memory_info().rss]
     limits += [int(v) for v in (*_cgroup_values("memory.max"), *_cgroup_values("memory.limit_in_bytes")) if v.isdigit()]
     for name, times in (("SLURM_MEM_PER_NODE", 1), ("SLURM_MEM_PER_CPU", allowed_cores())):
         megabytes = os.environ.get(name, "")

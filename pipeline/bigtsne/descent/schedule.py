@@ -74,7 +74,9 @@ def phases(rows: int, settings: Settings) -> list[Phase]:
     ends = [0, *accumulate(phase.steps for phase in plan)]
     ends = [round(end * (settings.iterations or ends[-1]) / ends[-1]) for end in ends]
     plan = [phase._replace(steps=end - begin) for phase, begin, end in zip(plan, ends, ends[1:], strict=False)]
-    return [phase._replace(edges=ALL) for phase in plan] if settings.theta == 0 else plan
+    # A wider P needs a larger sample for the same noise.
+    sampled = ALL if settings.theta == 0 else min(max(16 * round(max(settings.scales, default=0) / 15), SAMPLED), 128)
+    return [phase._replace(edges=sampled) if phase.edges == SAMPLED else phase for phase in plan]
 
 
 def moves(rows: int, settings: Settings) -> list[Move]:

@@ -179,13 +179,13 @@ class Mesh:
         return float(sums.sum()) + rows * (rows * floor - 1)
 
     def _convolve(self, masses: Array, grid: Grid) -> tuple[Array, float]:
-        """Strips have a fixed width, and skip the rows that hold only padding."""
+        """Strips skip the rows that hold only padding. They are whole vectors wide, so any width rounds alike."""
         import scipy.fft
 
         tall, wide = (next(s for s in SIZES if s >= 2 * (n + MARGIN)) for n in (grid.rows, grid.columns))
         spectrum, floor = self._spectrum((tall, wide), grid.spacing)
         field, waves = np.empty((grid.rows, grid.columns), f4), np.empty((grid.rows, wide // 2 + 1), np.complex64)
-        step = max(16, (1 << 16) // max(tall, wide) // 16 * 16)
+        step = max(16, min((1 << 16) // max(tall, wide), grid.rows // self._team.size) // 16 * 16)
 
         def forward(at: int) -> None:
             _add_up(masses, at, field[at : at + step])

@@ -43,8 +43,7 @@ class Monitor:
         self._closing.set()
         for thread in self._threads:
             thread.join(10)
-        with contextlib.suppress(OSError, BigTSNEError):
-            self.lease.renew(released=True)
+        self.lease.release()
 
     def _beat(self) -> None:
         last, stopping = time.monotonic(), False

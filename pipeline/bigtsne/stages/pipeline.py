@@ -141,7 +141,10 @@ class Pipeline:
         if found:
             if place := changes.set_aside(job, self.record):
                 self.listener.note(f"the old map is kept in {self.objects.address}/{place}")
-            self.record["quality"] = {}
+            steps = in_order(job.layout, *_goals(self.objects))
+            wanted = {job.but(effort=effort).folder(step) for step in steps for effort in range(EFFORTS)}
+            self._keep_only({*wanted, f"{stored.WORK}/input-{self.lease.number}"})
+            self.record.update(quality={}, graph=None, work={})
             for stage in self.monitor.stages.values():
                 stage.update(seconds=0.0, peak_bytes=0)
         layout, self._ours = job.layout, True
@@ -217,9 +220,11 @@ class Pipeline:
             {NEIGHBORS} if not forecast.keeps_neighbors(job.layout) else set()
         )
         kept = {step.name: job.folder(step) for step in steps if step not in freed}
-        spared = {*kept.values(), *(job.but(effort=effort).folder(SUMMARY) for effort in range(job.effort))}
-        for name in self.objects.children(stored.WORK):
-            if name != "zarr.json" and f"{stored.WORK}/{name}" not in spared:
-                self.objects.delete(f"{stored.WORK}/{name}")
+        self._keep_only({*kept.values(), *(job.but(effort=effort).folder(SUMMARY) for effort in range(job.effort))})
         self.objects.delete(stored.PROGRESS)
         self.record["work"] = kept
+
+    def _keep_only(self, folders: set[str]) -> None:
+        for name in self.objects.children(stored.WORK):
+            if name != "zarr.json" and f"{stored.WORK}/{name}" not in folders:
+                self.objects.delete(f"{stored.WORK}/{name}")

@@ -4,17 +4,19 @@ import contextlib
 import os
 import socket
 import time
+import uuid
 from pathlib import Path
 
 import psutil
 
-from bigtsne.errors import InputError
+from bigtsne.errors import BigTSNEError, InputError
 from bigtsne.store.objects import Objects
 from bigtsne.store.records import Record, find_record, write_record
 
 LEASES = "lease"
 HEARTBEAT = 1.0  # seconds
 EXPIRY = 30.0  # a holder on another host that is silent this long is dead
+_ended: set[str] = set()  # this process's own leases, in case a full disk kept them from saying so
 
 
 def _host() -> str:
@@ -43,7 +45,7 @@ def latest(objects: Objects) -> tuple[int, Record | None]:
 
 
 def is_alive(holder: Record | None) -> bool:
-    if holder is None or holder["released"]:
+    if holder is None or holder["released"] or holder["token"] in _ended:
         return False
     if holder["host"] == _host():
         started = _started(holder["pid"])
@@ -66,7 +68,12 @@ class Lease:
         elif is_alive(holder):
             raise busy
         self.objects, self.number = objects, number + 1
-        self._owner = {"host": _host(), "pid": os.getpid(), "started": _started(os.getpid())}
+        self._owner: Record = {
+            "host": _host(),
+            "token": uuid.uuid4().hex,
+            "pid": os.getpid(),
+            "started": _started(os.getpid()),
+        }
         try:
             self.renew(exclusive=True)
         except FileExistsError:
@@ -80,6 +87,11 @@ class Lease:
     def renew(self, exclusive: bool = False, **news: object) -> None:
         record = {**self._owner, "heartbeat": time.time(), "released": False, "stop": False, **news}
         write_record(self.objects, f"{LEASES}/{self.number}", record, exclusive=exclusive)
+
+    def release(self) -> None:
+        _ended.add(self._owner["token"])
+        with contextlib.suppress(OSError, BigTSNEError):
+            self.renew(released=True)
 
     def held(self) -> bool:
         return latest(self.objects)[0] == self.number

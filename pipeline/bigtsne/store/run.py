@@ -54,8 +54,7 @@ def status(objects: Objects) -> dict[str, Any]:
     """The run's record, with the state as it is now: a run whose job was killed is paused."""
     holder = lease.latest(objects)[1]
     record = read_run(objects)
-    if record["state"] == "running":
-        if holder is not None and lease.is_alive(holder):
-            return {**record, "progress": holder.get("progress")}
-        record["state"] = "paused"
-    return {**record, "progress": None}
+    # A job claims a record only once it has read its input, so the lease knows of it sooner.
+    if record["state"] != "done" and holder is not None and lease.is_alive(holder):
+        return {**record, "state": "running", "progress": holder.get("progress")}
+    return {**record, "state": "paused" if record["state"] == "running" else record["state"], "progress": None}
