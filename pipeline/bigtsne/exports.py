@@ -84,6 +84,8 @@ def into(results: Results, record: Record, path: Path) -> str | None:
     from bigtsne.outputs.into_anndata import add_map
     from bigtsne.sources.nodes import obs_column
 
+    if path.suffix.lower() == ".zip":
+        raise InputError(f"{path} is a zip file, which cannot be changed safely; unpack it first")
     names, embedding = obs_column(path, record["settings"]["id"] or OBS_NAMES), results.embedding
     if len(names) != len(embedding):
         raise InputError(f"{path} has {len(names):,} rows, and the run has {len(embedding):,}")

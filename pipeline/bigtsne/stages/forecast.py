@@ -151,7 +151,7 @@ def cost_of(table: dict[str, Cost], name: str) -> Cost:
 
 
 def _gib(size: float) -> str:
-    return f"{size / 2**30 + 0.005:.2f} GiB"
+    return f"{size / 2**30:.2f} GiB" if size >= 2**30 else f"{size / MIB:.0f} MiB"
 
 
 def check_fits(steps: list[Any], table: dict[str, Cost], capacity: Capacity) -> None:
@@ -163,7 +163,7 @@ def check_fits(steps: list[Any], table: dict[str, Cost], capacity: Capacity) -> 
         has = capacity.large.memory if step.large else capacity.task_memory
         raise InputError(
             f"this job does not fit in memory: the {step.stage} stage needs {_gib(need + capacity.overhead)} on one"
-            f" worker, which has {_gib(has + capacity.overhead - 2**30 / 200)}."
+            f" worker, which has {_gib(has + capacity.overhead)}."
             " Give it more (--memory); see `bigtsne plan`"
         )
 

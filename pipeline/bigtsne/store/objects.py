@@ -98,7 +98,8 @@ class Folder(Objects):
             self.path(key).unlink(missing_ok=True)
 
     def free_bytes(self) -> float:
-        return shutil.disk_usage(next(path for path in self.path("x").parents if path.exists())).free
+        usage = shutil.disk_usage(next(path for path in self.path("x").parents if path.exists()))
+        return usage.free if usage.total else super().free_bytes()  # some mounts report no size
 
     def copy(self, key: str, target: Objects, to: str) -> None:
         """A hard link costs no space, and is safe because no file is ever changed in place."""
