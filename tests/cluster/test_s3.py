@@ -4,8 +4,10 @@ import itertools
 import logging
 import threading
 
+import anndata
 import boto3
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from moto.server import DomainDispatcherApplication, create_backend_app
@@ -13,7 +15,7 @@ from werkzeug.serving import make_server
 
 import bigtsne
 from bigtsne.store.objects import Bucket
-from support import SURVIVAL, SURVIVAL_FLAGS, cli
+from support import SURVIVAL, SURVIVAL_FLAGS, blobs, cli, fcs_bytes, save_anndata, table_of
 
 KEY, SECRET = "not-a-real-key-id", "not-a-real-secret"
 
@@ -97,3 +99,19 @@ def test_s3_errors_are_clear(s3, small, tmp_path, address):
 def test_someones_objects_are_not_an_output(s3, small):
     Bucket("s3://data/mine").put("notes.txt", b"keep")
     assert "not a bigtsne run" in cli("run", small, "--out", "s3://data/mine", "--force", expect=2).stderr
+
+
+@pytest.mark.parametrize("name", ["x.parquet", "x.csv.gz", "x.h5ad", "x.npz", "folder/x.fcs"])
+def test_other_formats_on_s3(s3, tmp_path, name):
+    x, path = blobs(200, 3)[0], tmp_path / name.rpartition("/")[2]
+    frame = pd.DataFrame(x.astype(float), columns=list("abc"))
+    writers = {
+        ".parquet": frame.to_parquet,
+        ".gz": frame.to_csv,
+        ".h5ad": lambda p: save_anndata(anndata.AnnData(x), p),
+        ".npz": lambda p: np.savez(p, x),
+        ".fcs": lambda p: p.write_bytes(fcs_bytes(x, "abc")),
+    }
+    writers[path.suffix](path)
+    Bucket("s3://data").put(name, path.read_bytes())
+    np.testing.assert_array_equal(table_of(f"s3://data/{name.partition('/')[0]}")[0], x)
