@@ -25,7 +25,6 @@ class Dialect(NamedTuple):
     decimal: str
     skip: int  # lines above the first row
     names: list[str]  # "" where there is none
-    headed: bool
     numeric: list[bool]
     row_names: bool  # in the first column
 
@@ -139,4 +138,4 @@ def sniff(name: str, text: str) -> Dialect:
     saved = header is not None and names[0] in ("", *SAVED_INDEX) and any(columns[0])
     row_names = width > 1 and (saved or (not numeric[0] and len(set(columns[0])) == len(lower)))
     skip = header.end if header else lines[first - 1].end if first else 0
-    return Dialect(separator, decimal, skip, names, header is not None, numeric, row_names)
+    return Dialect(separator, decimal, skip, names, numeric, row_names)
