@@ -60,9 +60,10 @@ class Delimited(StreamSource):
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
+        invalid = pa.ArrowInvalid  # an unfinished read may be closed at exit, after the module's names are gone
         try:
             yield
-        except pa.ArrowInvalid as error:
+        except invalid as error:
             found = re.match(r"In CSV column #(\d+): Row #(\d+): .*invalid value '(.*)'", str(error), re.DOTALL)
             if found:
                 column = self._dialect.names[int(found[1])] or found[1]
