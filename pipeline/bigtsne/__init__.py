@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from bigtsne.errors import BigTSNEError, InputError, Paused
 
 if TYPE_CHECKING:
-    from bigtsne.api import plan, run
+    from bigtsne.api import plan, run, update
     from bigtsne.estimator import TSNE
     from bigtsne.runs import Run, open
 
 __version__ = "0.1.0"
-__all__ = ["TSNE", "BigTSNEError", "InputError", "Paused", "Run", "open", "plan", "run"]
-_HOMES = {"TSNE": "estimator", "Run": "runs", "open": "runs", "plan": "api", "run": "api"}
+__all__ = ["TSNE", "BigTSNEError", "InputError", "Paused", "Run", "open", "plan", "run", "update"]
+_HOMES = {"TSNE": "estimator", "Run": "runs", "open": "runs", "plan": "api", "run": "api", "update": "api"}
 
 
 def __getattr__(name: str) -> Any:

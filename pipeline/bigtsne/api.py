@@ -1,20 +1,19 @@
-"""`run` and `plan`."""
+"""`run`, `update` and `plan`."""
 
+import contextlib
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 from bigtsne.cluster import open_pool
 from bigtsne.runs import Run
-from bigtsne.settings import split_options
+from bigtsne.settings import Resources, inherited_options, split_options
 from bigtsne.sources import stated_options
 from bigtsne.sources.base import listing
 from bigtsne.stages.monitor import Listener
-from bigtsne.stages.request import check_apart, make_request
+from bigtsne.stages.request import Request, check_apart, make_request
 from bigtsne.store.objects import Objects, open_objects
-
-if TYPE_CHECKING:
-    from bigtsne.stages.request import Request
 
 
 def run(
@@ -36,26 +35,73 @@ def run(
     `time_limit`, checkpoints the run and raises `Paused`.
     """
     settings, resources = split_options(stated_options(data) | options)
-    stop, listener = stop or threading.Event(), listener or Listener()
+    with time_limited(resources, stop) as stop:
+        objects = destination(out, data, settings.init if settings.given_start else None)
+        request = make_request(data, settings, resources, labels)
+        from bigtsne.stages.pipeline import Pipeline
+
+        return _carry_out(Pipeline, request, objects, client, listener, stop)
+
+
+def update(
+    run: "str | os.PathLike[str] | Run",
+    data: Any,
+    out: str | os.PathLike[str],
+    *,
+    refit: bool = False,
+    labels: Any = None,
+    client: Any = None,
+    listener: Listener | None = None,
+    stop: threading.Event | None = None,
+    **options: Any,
+) -> Run:
+    """Put today's `data` on the map of `run`, as the new run `out`. `run` is not changed.
+
+    Unchanged rows keep their positions, unless `refit` moves every row from there. The other arguments are those
+    of `bigtsne.run`, and options default to the run's.
+    """
+    from bigtsne.stages.finished import reopen
+    from bigtsne.stages.update import Update, update_request
+
+    parent = reopen(run.objects if isinstance(run, Run) else open_objects(run))
+    options = {name: value for name, value in options.items() if value is not None}
+    settings, resources = split_options(inherited_options(parent.settings, options))
+    with time_limited(resources, stop) as stop:
+        objects = destination(out, data, parent.objects.address)
+        request = update_request(parent, data, labels, settings, resources, options, refit)
+        return _carry_out(Update, request, objects, client, listener, stop)
+
+
+@contextlib.contextmanager
+def time_limited(resources: Resources, stop: threading.Event | None) -> Iterator[threading.Event]:
+    stop = stop or threading.Event()
     timer = threading.Timer(resources.time_limit or threading.TIMEOUT_MAX, stop.set)
     timer.daemon = True
     timer.start()
     try:
-        objects = out if isinstance(out, Objects) else open_objects(out)
-        if objects.address:
-            check_apart(objects, data, settings.init if settings.given_start else None)
-        request = make_request(data, settings, resources, labels)
-        listener.note(_describe(request))
-        with open_pool(resources, client, request.source.held_bytes) as pool:
-            from bigtsne.stages.pipeline import Pipeline
-
-            Pipeline(request, objects, pool, listener, stop).run()
+        yield stop
     finally:
         timer.cancel()
+
+
+def destination(out: str | os.PathLike[str] | Objects, *inputs: Any) -> Objects:
+    objects = out if isinstance(out, Objects) else open_objects(out)
+    if objects.address:
+        check_apart(objects, *inputs)
+    return objects
+
+
+def _carry_out(
+    pipeline: Any, request: Request, objects: Objects, client: Any, listener: Listener | None, stop: threading.Event
+) -> Run:
+    listener = listener or Listener()
+    listener.note(describe(request))
+    with open_pool(request.resources, client, request.source.held_bytes) as pool:
+        pipeline(request, objects, pool, listener, stop).run()
     return Run(objects)
 
 
-def _describe(request: "Request") -> str:
+def describe(request: Request) -> str:
     source = request.source
     used = source.column_names() or []
     taken = set(used)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bigtsne.api import run
 from bigtsne.cluster.machine import allowed_cores
@@ -20,6 +20,23 @@ GRADIENT_FACTOR = 4  # scikit-learn's gradient has it and ours does not, so its 
 class _Printer(Listener):
     def detail(self, text: str) -> None:
         print(f"[t-SNE] {text}")
+
+
+def seed_of(random_state: Any) -> int:
+    whole = isinstance(random_state, numbers.Integral)
+    return int(random_state if whole else check_random_state(random_state).randint(2**31))
+
+
+def threads_of(n_jobs: int | None) -> int | None:
+    return n_jobs if n_jobs is None or n_jobs >= 0 else max(allowed_cores() + 1 + n_jobs, 1)
+
+
+def checked(estimator: BaseEstimator, X: Any, fitting: bool = True) -> Any:
+    """The pipeline checks every value itself, and names the row."""
+    if type(X).__module__.split(".")[0] in ("dask", "zarr"):
+        return X
+    checks = {"accept_sparse": "csr", "ensure_all_finite": False, "ensure_min_samples": 3 if fitting else 1}
+    return validate_data(estimator, X, reset=fitting, **checks)
 
 
 class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -89,7 +106,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise InputError(f"method is {self.method!r}; it must be 'barnes_hut' or 'exact'")
         if self.metric_params:
             raise InputError("metric_params is not supported: no metric of bigtsne takes parameters")
-        rate, seed, jobs = self.learning_rate, self.random_state, self.n_jobs
+        rate = self.learning_rate
         same = "early_exaggeration metric init dof exaggeration schedule affinity neighbors search recall pca restarts"
         return {
             **{name: getattr(self, name) for name in same.split()},
@@ -99,19 +116,17 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             "learning_rate": None if rate == "auto" else rate if isinstance(rate, str) else GRADIENT_FACTOR * rate,
             "iterations": self.max_iter,
             "theta": 0 if self.method == "exact" else self.angle,
-            "seed": seed if isinstance(seed, numbers.Integral) else check_random_state(seed).randint(2**31),
-            "threads": jobs if jobs is None or jobs >= 0 else max(allowed_cores() + 1 + jobs, 1),
+            "seed": seed_of(self.random_state),
+            "threads": threads_of(self.n_jobs),
         }
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:  # type: ignore[override]
         """The map of X: a NumPy, SciPy sparse, Dask or zarr array, or a data frame."""
         options = self._options()
-        lazy = type(X).__module__.split(".")[0] in ("dask", "zarr")
-        # The pipeline checks every value itself, and names the row.
-        checks = {"accept_sparse": "csr", "ensure_all_finite": False, "ensure_min_samples": 3}
-        rows = X if lazy else validate_data(self, X, **checks)
-        done = run(rows, Bucket(), listener=_Printer() if self.verbose else None, **options)
+        self._run = done = run(checked(self, X), Bucket(), listener=_Printer() if self.verbose else None, **options)
         status = done.status
+        for step in status["work"].keys() & {"neighbors", "graph", "descent", "finish"}:  # of no use to `transform`
+            done.objects.delete(status["work"][step])
         self.embedding_, self.quality_, self.n_features_in_ = done.embedding, status["quality"], status["columns"]
         self.kl_divergence_, self.n_iter_ = status["quality"]["kl"], status["steps"]
         usual = np.maximum(status["rows"] / self.early_exaggeration / GRADIENT_FACTOR, 50)
@@ -121,6 +136,11 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         self.fit_transform(X)
         return self
+
+    def transform(self, X: Any) -> Any:
+        """Place new rows on the fitted map, each by itself. A copy of a fitted row gets that row's position."""
+        check_is_fitted(self)
+        return self._run.project(checked(self, X, fitting=False), threads=threads_of(self.n_jobs))
 
     @property
     def _n_features_out(self) -> int:

@@ -27,30 +27,48 @@ def _settings(record: Record, **changes: Any) -> Settings:
     return Settings(**{**record["settings"], **changes})
 
 
-def to_file(results: Results, record: Record, run: str, output: Path, force: bool) -> None:
+def local(output: str | os.PathLike[str]) -> Path:
+    if "://" in os.fspath(output):
+        raise InputError(f"{output} is not on this machine; give a path")
+    return Path(output).expanduser()
+
+
+def check_outside(output: Path, run: str, record: Record) -> None:
     for address in (run, *record["inputs"]):
         if Path(os.path.realpath(output)).is_relative_to(os.path.realpath(address)):
             raise InputError(f"{output} is part of the run or of its input; choose another place")
+
+
+def open_input(record: Record, **changes: Any) -> Source:
+    """The run's input, if it is still what was mapped."""
+    if not record["inputs"]:
+        raise InputError("the run was made from an array in memory, so it has no input to read again")
+    source = open_source(record["inputs"], _settings(record), record["label_columns"])
+    if not _is_the_input(source, record):
+        raise InputError(f"{source.name} has changed since the run, so the map may not match its rows")
+    return open_source(record["inputs"], _settings(record, **changes), record["label_columns"]) if changes else source
+
+
+def to_file(results: Results, record: Record, run: str, output: Path, force: bool, source: Any = None) -> None:
+    """`source` is the input of `results`, if that is not the run's own."""
+    check_outside(output, run, record)
     from_fcs = record["inputs"] and all(name.lower().endswith((".fcs", ".lmd")) for name in record["inputs"])
     if from_fcs and output.suffix.lower() not in export.WRITERS and (output.is_dir() or not output.suffix):
-        _to_fcs(results.embedding, record, output, force)
+        _to_fcs(results, source or open_input(record), record, output, force)
     else:
         export.export(results, output, force)
 
 
-def _to_fcs(embedding: Array, record: Record, folder: Path, force: bool) -> None:
+def _to_fcs(results: Results, source: Any, record: Record, folder: Path, force: bool) -> None:
     from bigtsne.outputs.fcs_copy import write_copy
 
-    source: Any = open_source(record["inputs"], _settings(record), record["label_columns"])
-    if not _is_the_input(source, record):
-        raise InputError(f"{source.name} has changed since the run, so the map may not match its events")
     stems = [Path(part.address).stem + part.name.removeprefix(part.address).replace("#", "-") for part in source.parts]
     paths = [folder / f"{stem}.fcs" for stem in told_apart(stems)]
     for path in paths:
         if os.path.realpath(path) in map(os.path.realpath, record["inputs"]):
             raise InputError(f"{path} is an input of the run; export to another folder")
         export.check_replaceable(path, force)
-    maps = np.split(embedding, np.cumsum([part.rows for part in source.parts]))
+    maps = np.split(results.embedding(), np.cumsum([part.rows for part in source.parts]))
     for path, part, y in zip(paths, source.parts, maps, strict=False):
         write_copy(path, part.events(0, part.rows), part.channels, part.keywords, y)
 
@@ -86,7 +104,7 @@ def into(results: Results, record: Record, path: Path) -> str | None:
 
     if path.suffix.lower() == ".zip":
         raise InputError(f"{path} is a zip file, which cannot be changed safely; unpack it first")
-    names, embedding = obs_column(path, record["settings"]["id"] or OBS_NAMES), results.embedding
+    names, embedding = obs_column(path, record["settings"]["id"] or OBS_NAMES), results.embedding()
     if len(names) != len(embedding):
         raise InputError(f"{path} has {len(names):,} rows, and the run has {len(embedding):,}")
     ids = results.ids.whole().astype(str) if results.ids else None

@@ -1,6 +1,7 @@
 """A stored run, for reading."""
 
 import os
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from bigtsne.store.objects import Objects, open_objects
 
 if TYPE_CHECKING:
     from bigtsne.outputs.export import Results
+    from bigtsne.stages.monitor import Listener
     from bigtsne.store.arrays import Array
     from bigtsne.store.labels import Column
 
@@ -61,7 +63,8 @@ class Run:
     def _results(self) -> "Results":
         from bigtsne.outputs.export import Results
 
-        return Results(self.embedding, *self._columns())
+        embedding = self.embedding
+        return Results(embedding.shape, [embedding], *self._columns())
 
     def _columns(self) -> tuple["Column | None", list["Column"]]:
         from bigtsne.store.labels import read_column, stored_ids, stored_labels
@@ -86,15 +89,34 @@ class Run:
         """Write a .npy, .csv, .tsv, .parquet, .zarr or .dat file; or for FCS input, a folder of copies."""
         from bigtsne import exports
 
-        if "://" in os.fspath(output):
-            raise InputError("export writes to this machine; give a path")
-        exports.to_file(self._results(), self.status, self.path, Path(output), force)
+        exports.to_file(self._results(), self.status, self.path, exports.local(output), force)
 
     def export_into(self, anndata: str | os.PathLike[str]) -> str | None:
         """Add obsm/X_tsne to an .h5ad or .zarr file. Returns the new name of an X_tsne that was there."""
         from bigtsne import exports
 
         return exports.into(self._results(), self.status, Path(anndata))
+
+    def project(
+        self,
+        data: Any,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        labels: Any = None,
+        client: Any = None,
+        listener: "Listener | None" = None,
+        stop: threading.Event | None = None,
+        **options: Any,
+    ) -> "Array | None":
+        """Place new rows on this map, which does not change. Returns their positions, or streams them to `out`.
+
+        `data`, `labels` and `client` are as for `bigtsne.run`, and `out` as for `export`. Options default to the run's.
+        """
+        from bigtsne.projection import project
+        from bigtsne.stages.monitor import Listener
+
+        hooks = listener or Listener(), stop or threading.Event()
+        return project(self.objects, data, out, labels, client, *hooks, options)
 
 
 def open(path: str | os.PathLike[str]) -> Run:

@@ -263,6 +263,22 @@ class Resources(_Options):
             raise InputError("--workers starts a cluster and --scheduler joins one; give only one of them")
 
 
+PROJECT_OPTIONS = (
+    "key", "columns", "id", "bad_rows", "missing_chunks", "perplexity", "neighbors",
+    "threads", "memory", "workers", "scheduler", "dashboard", "force",
+)  # fmt: skip
+
+
+def inherited_options(run: Settings, given: dict[str, Any]) -> dict[str, Any]:
+    """A run's settings under the options given, without those that the given ones rule out."""
+    options = {**vars(run), "init": None, "restarts": None}
+    if given.get("learning_rate") or given.get("schedule"):
+        options.update(schedule=None, learning_rate=None)
+    if given.get("affinity") or given.get("perplexity"):
+        options.update(affinity=None, perplexity=None, neighbors=None)
+    return options | given
+
+
 def split_options(options: dict[str, Any]) -> tuple[Settings, Resources]:
     names = [[field.name for field in dataclasses.fields(kind)] for kind in (Settings, Resources)]
     for name in options.keys() - {*names[0], *names[1]}:

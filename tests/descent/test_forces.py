@@ -5,9 +5,10 @@ from scipy.spatial.distance import cdist
 
 from bigtsne import BigTSNEError
 from bigtsne.descent.edges import Edges, StoredGraph
-from bigtsne.descent.forces import Forces, to_axes
+from bigtsne.descent.forces import Forces
 from bigtsne.descent.schedule import ALL, moves
 from bigtsne.kernels.graph import SLACK, WEIGHT_SCALE, Graph
+from bigtsne.kernels.maths import to_axes
 from bigtsne.kernels.team import Team
 from bigtsne.settings import Settings
 

@@ -1,5 +1,6 @@
 """The commands."""
 
+import functools
 import gc
 import json
 import os
@@ -10,9 +11,10 @@ import click
 
 import bigtsne
 from bigtsne.cli import report
-from bigtsne.cli.interrupts import PAUSED, stop_on_signals
-from bigtsne.cli.options import given, run_options
+from bigtsne.cli.interrupts import PAUSED
+from bigtsne.cli.options import given, run_options, watched
 from bigtsne.errors import BigTSNEError, InputError, Paused
+from bigtsne.settings import PROJECT_OPTIONS
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -21,14 +23,13 @@ def commands() -> None:
     """t-SNE for tens of millions of rows. Start with `bigtsne demo`."""
 
 
-def _map(data: Any, out: str, quiet: bool, verbose: bool, **options: Any) -> None:
-    stop = stop_on_signals()
-    from bigtsne.cli.progress import listen
-
-    with listen(quiet, verbose) as listener:
-        done = bigtsne.run(data, out, listener=listener, stop=stop, **given(options))
-    if not quiet:
-        click.echo(f"{report.quality_line(done.quality)}\nmap: {done.path}/embedding\npicture: {done.picture}")
+def _map(data: Any, out: str, parent: str | None = None, **options: Any) -> None:
+    with watched(options) as chosen:
+        done = bigtsne.update(parent, data, out, **chosen) if parent else bigtsne.run(data, out, **chosen)
+    if not options["quiet"]:
+        status = done.status
+        lines = [*report.update_lines(status).values(), report.quality_line(status["quality"])]
+        click.echo("\n".join([*lines, f"map: {done.path}/embedding", f"picture: {done.picture}"]))
 
 
 @commands.command()
@@ -38,6 +39,32 @@ def _map(data: Any, out: str, quiet: bool, verbose: bool, **options: Any) -> Non
 def run(**options: Any) -> None:
     """Map INPUT. The same command again resumes the run, or reuses it."""
     _map(**options)
+
+
+@commands.command()
+@click.argument("parent", metavar="RUN")
+@click.argument("data", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="NEW_RUN", help="The new run's folder or s3:// address.")
+@click.option("--refit", is_flag=True, help="Move every row, starting from the old map.")
+@run_options
+def update(**options: Any) -> None:
+    """Put today's INPUT on the map of RUN, as a new run. Options default to those of RUN.
+
+    Rows are matched by --id, or else by content. Unchanged rows keep their positions. An input that has lost over
+    half of the rows needs --force.
+    """
+    _map(**options)
+
+
+@commands.command()
+@click.argument("path", metavar="RUN")
+@click.argument("data", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="OUTPUT", help="A file or folder, as for export. --force replaces it.")
+@functools.partial(run_options, only=PROJECT_OPTIONS)
+def project(path: str, data: Any, out: str, **options: Any) -> None:
+    """Place the rows of INPUT on the finished map of RUN, each by itself. Options default to those of RUN."""
+    with watched(options) as chosen:
+        bigtsne.open(path).project(data, out, **chosen)
 
 
 @commands.command()
@@ -57,7 +84,7 @@ def demo(rows: int | None, out: str | None, labels: tuple[str, ...], **options: 
 @click.option("--out", hidden=True, expose_value=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @run_options
-def plan(data: Any, as_json: bool, quiet: bool, verbose: bool, **options: Any) -> None:
+def plan(data: Any, as_json: bool, **options: Any) -> None:
     """Forecast the memory, disk and time of a run."""
     forecast = bigtsne.plan(data, **given(options))
     click.echo(json.dumps(forecast, indent=2) if as_json else report.plan_text(forecast))

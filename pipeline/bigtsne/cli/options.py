@@ -1,12 +1,14 @@
 """The options that commands share, made from the fields of the settings."""
 
+import contextlib
 import dataclasses
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import click
 
+from bigtsne.cli.interrupts import stop_on_signals
 from bigtsne.settings import Resources, Settings, flag_name
 
 Command = Callable[..., Any]
@@ -32,14 +34,15 @@ def _read_config(context: click.Context, _: click.Parameter, file: Any) -> None:
 def _option(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:
     about = field.metadata
     if about["metavar"] is None:
-        return click.option(flag_name(field.name), is_flag=True, help=about["help"])
+        return click.option(flag_name(field.name), is_flag=True, default=None, help=about["help"])
     default = "" if field.default is None else f" [default: {str(field.default).removesuffix('.0')}]"
     form = {"metavar": about["metavar"], "multiple": about["repeat"], "help": about["help"] + default}
     return click.option(flag_name(field.name), type=click.UNPROCESSED, **form)
 
 
-def run_options(command: Command) -> Command:
+def run_options(command: Command, only: Collection[str] | None = None) -> Command:
     """The settings check their own values, so these pass text through."""
+    fields = [field for kind in (Settings, Resources) for field in dataclasses.fields(kind)]
     options = [
         click.option(
             "--labels",
@@ -47,7 +50,7 @@ def run_options(command: Command) -> Command:
             metavar="NAME|FILE",
             help="A column or a file with a label for each row; the first colours the picture.",
         ),
-        *(_option(field) for kind in (Settings, Resources) for field in dataclasses.fields(kind)),
+        *(_option(field) for field in fields if only is None or field.name in only),
         click.option(
             "--config",
             type=click.File(encoding="utf-8-sig"),
@@ -65,4 +68,16 @@ def run_options(command: Command) -> Command:
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None and value != ()}
+    """For the library: without the options that were left out, and those about printing."""
+    chosen = {name: value for name, value in options.items() if value is not None and value != ()}
+    return {name: value for name, value in chosen.items() if name not in ("quiet", "verbose")}
+
+
+@contextlib.contextmanager
+def watched(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The same, for long work that shows its progress and pauses at a signal."""
+    stop = stop_on_signals()
+    from bigtsne.cli.progress import listen
+
+    with listen(options["quiet"], options["verbose"]) as listener:
+        yield {**given(options), "listener": listener, "stop": stop}

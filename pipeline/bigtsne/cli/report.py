@@ -21,6 +21,20 @@ def quality_line(quality: dict[str, float]) -> str:
     return f"KL {quality['kl']:.3f}, graph recall {quality['graph_recall']:.3f}, map recall {quality['recall']:.3f}"
 
 
+def update_lines(status: dict[str, Any]) -> dict[str, str]:
+    if not (update := status.get("update")):
+        return {}
+    counts = ", ".join(f"{update[name]:,} {name}" for name in ("kept", "changed", "added", "deleted"))
+    same = not (update["changed"] or update["added"] or update["deleted"])
+    lines = {"update": f"{'nothing changed' if same else 'rows'} since {update['parent']}: {counts}"}
+    if update["refit_due"]:
+        lines["drift"] = (
+            f"since the last full fit {update['turnover']:,} rows came, went or changed, {update['unfamiliar']:,} of"
+            " them of new kinds; the map has drifted enough to call for update --refit"
+        )
+    return lines
+
+
 def status_text(status: dict[str, Any]) -> str:
     progress, graph = status["progress"], status.get("graph")
     lines = {"state": status["state"] + (f" ({progress['stage']}, {progress['fraction']:.0%})" if progress else "")}
@@ -36,6 +50,7 @@ def status_text(status: dict[str, Any]) -> str:
     if graph and graph["sigma"]:
         figures = ", ".join(f"{name} {value:.4g}" for name, value in graph["sigma"].items())
         lines["sigma"] = f"{figures}; {graph['rows_off_perplexity']:,} rows missed the perplexity"
+    lines |= update_lines(status)
     if status["quality"]:
         lines["quality"] = quality_line(status["quality"])
     for stage in status["stages"]:

@@ -46,7 +46,7 @@ class Pool(Protocol):
     def map(self, batch: Batch, done: Done, stop: threading.Event) -> list[Any]:
         """The results in order. `done` hears of each item. Tasks are safe to repeat."""
 
-    def everywhere(self, check: Callable[[], None]) -> None:
+    def everywhere(self, check: Callable[[], Any]) -> None:
         """Run a check on every worker."""
 
     def compute(self, collection: Any) -> None:
@@ -106,7 +106,7 @@ class ThreadPool:
                 stop.set()  # leaving the pool waits for the optimiser's checkpoint
                 raise
 
-    def everywhere(self, check: Callable[[], None]) -> None:
+    def everywhere(self, check: Callable[[], Any]) -> None:
         """This process has already shown that it reaches the input and the run."""
 
     def compute(self, collection: Any) -> None:

@@ -96,7 +96,7 @@ class ClusterPool:
         large = self._allowance(workers[self._largest(workers, -(1 << 60))[0]], True)
         return Capacity(sum(worker["nthreads"] for worker in workers.values()), least, large, PROCESS_BYTES)
 
-    def everywhere(self, check: Callable[[], None]) -> None:
+    def everywhere(self, check: Callable[[], Any]) -> None:
         ours = bigtsne.__version__
         # A lambda travels by value, so this works on a worker that has no bigtsne.
         versions = self.client.run(lambda: __import__("bigtsne").__version__, on_error="return")
@@ -130,7 +130,7 @@ class ClusterPool:
             flight.cancel()
 
 
-async def _in_thread(check: Callable[[], None]) -> str | None:
+async def _in_thread(check: Callable[[], Any]) -> str | None:
     """Off the worker's event loop, which must go on sending heartbeats."""
     import asyncio
 

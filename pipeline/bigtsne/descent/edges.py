@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigtsne.descent.schedule import ALL
-from bigtsne.kernels.graph import SLACK, Graph, thin
+from bigtsne.kernels.graph import SLACK, WEIGHT_SCALE, Graph, thin
 from bigtsne.kernels.team import Team, ticket
 
 EDGE_BYTES, ROW_BYTES = 6, 8
@@ -16,6 +16,22 @@ class StoredGraph(NamedTuple):
     load: Callable[[int], Graph]
     starts: list[int]  # the first row of each partition, and then the number of rows
     sizes: list[int]  # edges in each partition
+
+
+def as_matrix(graph: Graph, columns: int) -> Any:
+    """A SciPy matrix, on the scale of 1 a row."""
+    import scipy.sparse
+
+    values = graph.weights[:-SLACK].view(np.float16).astype(np.float32) / WEIGHT_SCALE
+    offsets = graph.offsets.astype(np.int32 if len(values) < 2**31 else np.int64)
+    return scipy.sparse.csr_array((values, graph.columns[:-SLACK].view(np.int32), offsets), (len(offsets) - 1, columns))
+
+
+def from_matrix(p: Any) -> StoredGraph:
+    """The reverse, as one partition."""
+    weights = np.clip(p.data * WEIGHT_SCALE, 2.0**-14, 65504).astype(np.float16).view(np.uint16)
+    graph = Graph(p.indptr.astype(np.int64), *(np.pad(a, (0, SLACK)) for a in (p.indices.astype(np.uint32), weights)))
+    return StoredGraph(lambda _: graph, [0, p.shape[0]], [p.nnz])
 
 
 class Edges:

@@ -17,14 +17,6 @@ MESH_NODES_PER_ROW = 3  # with more, the tree is quicker
 MESH_SPACING = 0.9  # times theta: about the tree's force error
 
 
-def to_axes(points: Array) -> Array:
-    """From a point a row to the kernels' form: an axis a row, padded. One dimension is two with a zero axis."""
-    rows, dims = points.shape
-    y = np.zeros((max(dims, 2), padded(rows)), f4)
-    y[:dims, :rows] = points.T
-    return y
-
-
 class Forces:
     def __init__(self, rows: int, dims: int, dof: float, edges: Edges, team: Team) -> None:
         self._rows, self._dims, self._dof, self._edges, self._team = rows, dims, dof, edges, team

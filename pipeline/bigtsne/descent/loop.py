@@ -3,9 +3,9 @@
 import numpy as np
 
 from bigtsne.descent.edges import Edges
-from bigtsne.descent.forces import Forces, to_axes
-from bigtsne.descent.schedule import ALL, moves
-from bigtsne.kernels.maths import Array, f4, padded
+from bigtsne.descent.forces import Forces
+from bigtsne.descent.schedule import ALL, Phase, moves
+from bigtsne.kernels.maths import Array, f4, padded, to_axes
 from bigtsne.kernels.team import Team
 from bigtsne.kernels.update import State, move
 from bigtsne.settings import Settings
@@ -25,12 +25,22 @@ def fresh_state(points: Array) -> State:
 class Descent:
     """The state after a given number of steps is the same however the run was split or shared."""
 
-    def __init__(self, state: State, step: int, mass: Array, edges: Edges, settings: Settings, team: Team) -> None:
-        self.state, self.step, self.moves = state, step, moves(len(mass), settings)
+    def __init__(
+        self,
+        state: State,
+        step: int,
+        mass: Array,
+        edges: Edges,
+        settings: Settings,
+        team: Team,
+        plan: list[Phase] | None = None,
+    ) -> None:
+        """A row of infinite mass stays where it is, and needs no edges. `plan` replaces the settings' schedule."""
+        self.state, self.step, self.moves = state, step, moves(len(mass), settings, plan)
         self._rows, self._edges, self._settings, self._team = len(mass), edges, settings, team
         # Dividing a step by the row's share of P lets hubs and hermits settle alike. Classic does not.
         self._mass = np.ones(padded(self._rows), f4)
-        if settings.schedule == "fast":
+        if settings.schedule == "fast" or plan:
             self._mass[: self._rows] = np.where(mass > 0, np.maximum(mass, 0.25), 8)  # a row without edges only drifts
         self._forces = Forces(self._rows, settings.dims, settings.dof, edges, team)
         self._forces.look_at(state.y)
@@ -47,7 +57,7 @@ class Descent:
         self._edges.use(ALL)
         return self._forces.cost(self._settings.theta / 2)
 
-    def points(self) -> Array:
-        """The map, centred, a point a row."""
+    def points(self, centred: bool = True) -> Array:
+        """The map, a point a row."""
         y = self.state.y[: self._settings.dims, : self._rows]
-        return np.ascontiguousarray((y - y.mean(1, np.float64, keepdims=True).astype(f4)).T)
+        return np.ascontiguousarray((y - y.mean(1, np.float64, keepdims=True).astype(f4) if centred else y).T)

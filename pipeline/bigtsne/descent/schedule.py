@@ -12,6 +12,7 @@ LONGEST_STEP = 5.0
 # Under high momentum a point that overshoots coasts far out, where attraction is too weak to fetch it
 # back. Braking points that move uphill prevents that haze of strays.
 UPHILL_STEP = 1.5
+REFIT_STEPS, REFIT_EXAGGERATION = 80, 3.0
 SMALL, MEDIUM = 5000, 40_000  # rows; less data can afford more steps on all of P, and needs them
 
 
@@ -67,10 +68,23 @@ def _classic(rows: int, early: float, late: float, learning_rate: float | None) 
     return [phase(250, early), phase(500, late)]
 
 
-def phases(rows: int, settings: Settings) -> list[Phase]:
+def _refit(plan: list[Phase], late: float) -> list[Phase]:
+    """A mild exaggeration lets rows cross their clusters. The early one would let the clusters change places."""
+    first = plan[0]._replace(steps=REFIT_STEPS, exaggeration=(REFIT_EXAGGERATION * late, late), uphill=UPHILL_STEP)
+    # The map has its size already, and must not grow with each refit.
+    return [first, *(phase._replace(growth=1.0) for phase in plan[1:] if phase.exaggeration == (late, late))]
+
+
+def joining(steps: int, settings: Settings) -> list[Phase]:
+    """For rows that join a fixed map, each already near its place."""
+    return [Phase(steps, ALL, (settings.exaggeration, settings.exaggeration), 1, 0.8, 1.2)]
+
+
+def phases(rows: int, settings: Settings, refit: bool = False) -> list[Phase]:
     exaggerations = settings.early_exaggeration, settings.exaggeration
     fast = settings.schedule == "fast"
     plan = _fast(rows, *exaggerations) if fast else _classic(rows, *exaggerations, settings.learning_rate)
+    plan = _refit(plan, settings.exaggeration) if refit else plan
     ends = [0, *accumulate(phase.steps for phase in plan)]
     ends = [round(end * (settings.iterations or ends[-1]) / ends[-1]) for end in ends]
     plan = [phase._replace(steps=end - begin) for phase, begin, end in zip(plan, ends, ends[1:], strict=False)]
@@ -79,9 +93,9 @@ def phases(rows: int, settings: Settings) -> list[Phase]:
     return [phase._replace(edges=sampled) if phase.edges == SAMPLED else phase for phase in plan]
 
 
-def moves(rows: int, settings: Settings) -> list[Move]:
+def moves(rows: int, settings: Settings, plan: list[Phase] | None = None) -> list[Move]:
     steps = []
-    for phase in phases(rows, settings):
+    for phase in plan or phases(rows, settings):
         for e in np.geomspace(*phase.exaggeration, phase.steps).tolist():
             pace = phase.rate / e, phase.momentum, LONGEST_STEP, phase.uphill, phase.growth ** (1 / phase.steps)
             steps.append(Move(phase.edges, e, settings.theta * phase.coarseness, pace))

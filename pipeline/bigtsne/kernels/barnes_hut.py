@@ -1,9 +1,8 @@
 """Barnes-Hut repulsion, walked node against node.
 
 A source is far from a target when (r_a + r_b)^2 < core + slope d^2, both in proportion to theta^2. The
-core is the kernel's smooth centre, and makes a compact map almost free.
- A target takes its far sources into its
-series, and hands only the unresolved ones to its children.
+core is the kernel's smooth centre, and makes a compact map almost free. A target takes its far sources
+into its series, and hands only the unresolved ones to its children.
 """
 
 from typing import Any, NamedTuple
@@ -33,14 +32,14 @@ class Scratch(NamedTuple):
     opened: Array
 
 
-def _scratch(room: int) -> Scratch:
+def make_scratch(room: int) -> Scratch:
     lists, depth = (np.zeros(room, np.int32) for _ in range(3)), room // 64
     stack, series = np.zeros((depth, 3), np.int64), np.zeros((depth, TERMS), f4)
     return Scratch(*lists, stack, series, np.zeros(TERMS * LANES, f4), np.zeros(LANES, np.int32))  # type: ignore[call-arg]
 
 
 @helper
-def _sort_sources(tree: Any, axes: Any, node: Any, low: int, high: int, opening: Any, s: Any) -> Any:
+def sort_sources(tree: Any, axes: Any, node: Any, low: int, high: int, opening: Any, s: Any) -> Any:
     """Sort lists[low:high] into far and unresolved, opening large ones; the end is -1 if room runs out."""
     for at in range(low, high, LANES):
         store(s.queue, at - low, load(s.lists, at))
@@ -106,7 +105,7 @@ def _walk(shared: Any, tree: Any, axes: Any, dof: Any, core: Any, opening: Any, 
             depth -= 1
             target, high, t = stack[depth, 0], stack[depth, 2], s.series[depth]
             node = nodes[target]
-            far, end = _sort_sources(tree, axes, node, stack[depth, 1], high, opening, s)
+            far, end = sort_sources(tree, axes, node, stack[depth, 1], high, opening, s)
             if end < 0 or depth + 2 > len(stack):
                 return False
             store(s.far, far, splat(0.0))  # the lanes past the last source read node 0, which is all zeros
@@ -122,22 +121,31 @@ def _walk(shared: Any, tree: Any, axes: Any, dof: Any, core: Any, opening: Any, 
         sums[bucket] = kernel_sum
 
 
+def opening_for(theta: float, dims: int, dof: float) -> tuple[np.float32, np.float32]:
+    """(core, slope)"""
+    square = (theta * LENIENCE[dims]) ** 2
+    return f4(square * CORE * min(dof, 1)), f4(square * min(max(2 / (1 + dof), 0.15), 1))
+
+
+def tight_radius(opening: tuple[np.float32, np.float32]) -> float:
+    """Two nodes of this radius are always far from each other, so neither needs children."""
+    return 0.49 * float(opening[0]) ** 0.5
+
+
 class BarnesHut:
     def __init__(self, rows: int, dims: int, dof: float, team: Team) -> None:
         self._builder, self._dof, self._team = TreeBuilder(rows, max(dims, 2)), dof, team
-        self._lenience = LENIENCE[dims]
-        self._scratch = [_scratch(1 << 12) for _ in range(team.size)]
+        self._dims = dims
+        self._scratch = [make_scratch(1 << 12) for _ in range(team.size)]
 
     def repel(self, y: Array, theta: float, force: Array) -> float:
         """Write sum(w u (y_i - y_j)) to `force` and return the sum of w over all pairs."""
-        square = (theta * self._lenience) ** 2
-        core, slope = square * CORE * min(self._dof, 1), square * min(max(2 / (1 + self._dof), 0.15), 1)
-        # Two nodes of this radius are always far from each other, so neither needs children.
-        tree = self._builder.build(y, 0.49 * core**0.5, self._team)
+        opening = opening_for(theta, self._dims, self._dof)
+        tree = self._builder.build(y, tight_radius(opening), self._team)
         sums = np.zeros(len(tree.starts) - 1)
-        args = tree, self._builder.axes, kernel_dof(self._dof), f4(self._dof), (f4(core), f4(slope)), force, sums
+        args = tree, self._builder.axes, kernel_dof(self._dof), f4(self._dof), opening, force, sums
         while not self._walk(args):
-            self._scratch = [_scratch(4 * len(old.queue)) for old in self._scratch]
+            self._scratch = [make_scratch(4 * len(old.queue)) for old in self._scratch]
         return float(sums.sum())
 
     def _walk(self, args: tuple[Any, ...]) -> bool:

@@ -87,7 +87,9 @@ def variances(rows: Array, sizes: Array, centres: Array) -> Array:
     return np.array([np.square(cell - centre, dtype=np.float64).sum() / len(cell) for cell, centre in cells])
 
 
-def choose_probes(rows: Array, home: Array, centres: Array, probes: int, handicaps: Array | None = None) -> Array:
+def choose_probes(
+    rows: Array, home: Array, centres: Array, probes: int, handicaps: Array | None = None, with_home: bool = False
+) -> Array:
     """For each row, the `probes` nearest cells besides `home`, its own. A handicap adds to a squared distance.
 
     A row ranks only the cells that are near its own cell, which keeps the work linear in the rows.
@@ -102,6 +104,6 @@ def choose_probes(rows: Array, home: Array, centres: Array, probes: int, handica
     candidates = np.sort(nearest(origins, centres, width).ids)
     chosen = np.empty((len(rows), probes), np.int32)
     for cell, near, begin, end in zip(homes, candidates, begins, [*begins[1:], len(rows)], strict=True):
-        others = near[near != cell]
+        others = near if with_home else near[near != cell]
         chosen[begin:end] = others[Search(rows[begin:end], probes).scan_all(centres[others]).result().ids]
     return chosen

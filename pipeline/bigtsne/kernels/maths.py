@@ -65,6 +65,11 @@ def _similarity(square, dof):  # type: ignore[no-untyped-def]
     return cauchy if isinstance(dof, types.NoneType) else student
 
 
+def log_kernel(square: Array, dof: float) -> Array:
+    """log(w), in NumPy."""
+    return -dof * np.log1p(square / dof)
+
+
 def kernel_dof(dof: float) -> np.float32 | None:
     """The form in which kernels take dof."""
     return None if dof == 1 else f4(dof)
@@ -73,3 +78,11 @@ def kernel_dof(dof: float) -> np.float32 | None:
 def padded(count: int) -> int:
     """Room for `count` values and for a vector that starts at any of them."""
     return (count + 31) // 16 * 16
+
+
+def to_axes(points: Array) -> Array:
+    """From a point a row to the kernels' form: an axis a row, padded. One dimension is two with a zero axis."""
+    rows, dims = points.shape
+    y = np.zeros((max(dims, 2), padded(rows)), f4)
+    y[:dims, :rows] = points.T
+    return y

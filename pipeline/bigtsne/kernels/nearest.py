@@ -222,7 +222,7 @@ class Search:
 
     def scan_all(self, rows: Any, base: int = 0) -> "Search":
         """Every query against every row."""
-        zero, everyone = np.zeros(1, np.int64), np.arange(len(self.queries), dtype=np.int32)
+        zero, everyone = np.zeros(1, np.int64), np.arange(self.queries.shape[0], dtype=np.int32)
         cells = Cells(rows, zero, zero + rows.shape[0], zero + base)
         self.scan(cells, Visits(everyone, zero, zero + len(everyone)))
         return self

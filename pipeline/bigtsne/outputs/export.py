@@ -8,7 +8,7 @@ import re
 import shutil
 import struct
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -26,20 +26,27 @@ _FORMULA = re.compile(r"(?![-+]?\d*\.?\d+([eE][-+]?\d+)?\Z)\s*[-=+@\t\r\uff1d\uf
 
 
 class Results(NamedTuple):
-    embedding: Array
+    """The map comes in batches too, and can be read once."""
+
+    shape: tuple[int, int]
+    points: Iterable[Array]
     ids: Column | None
     labels: list[Column]
 
+    def embedding(self) -> Array:
+        return np.concatenate(list(self.points))
+
     def batches(self) -> Iterator[dict[str, Array]]:
         """The ids, the axes and the labels, under names that differ."""
-        axes = [Column(f"tsne{axis + 1}", [values]) for axis, values in enumerate(self.embedding.T)]
-        columns: dict[str, Iterator[Array]] = {}
-        for column in (*([self.ids._replace(name="id")] if self.ids else []), *axes, *self.labels):
-            name = column.name
-            while name in columns:
+        ids, names = [self.ids] if self.ids else [], []
+        axes = [f"tsne{axis + 1}" for axis in range(self.shape[1])]
+        for name in ["id"] * len(ids) + axes + [column.name for column in self.labels]:
+            while name in names:
                 name += "_"
-            columns[name] = _even(iter(column.batches))
-        return (dict(zip(columns, some, strict=True)) for some in zip(*columns.values(), strict=True))
+            names.append(name)
+        streams = [self.points, *(column.batches for column in (*ids, *self.labels))]
+        for points, *others in zip(*(_even(iter(stream)) for stream in streams), strict=True):
+            yield dict(zip(names, [*others[: len(ids)], *points.T, *others[len(ids) :]], strict=True))
 
 
 def _even(batches: Iterator[Array]) -> Iterator[Array]:
@@ -53,7 +60,7 @@ def _even(batches: Iterator[Array]) -> Iterator[Array]:
         yield rest
 
 
-def _as_text(text: str | None) -> str:
+def as_cell(text: str | None) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return "" if text is None else f"'{text}" if _FORMULA.match(text) else text
 
@@ -62,9 +69,9 @@ def _csv(results: Results, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="", errors="replace") as file:
         writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
         for number, batch in enumerate(results.batches()):
-            writer.writerows([map(_as_text, batch)] if number == 0 else [])
+            writer.writerows([map(as_cell, batch)] if number == 0 else [])
             cells = (
-                map(_as_text, values)
+                map(as_cell, values)
                 if values.dtype == object
                 else np.where(values != values, "", values.astype(str)).tolist()
                 for values in batch.values()
@@ -92,31 +99,32 @@ def _zarr(results: Results, path: Path) -> None:
     import zarr
 
     group = zarr.create_group(path, attributes={MARK: 1})
-    group.create_array("embedding", data=results.embedding)
+    the_map = {"embedding": Column("", results.points)}
     named = {f"labels/{quote(column.name, safe=' ').replace('.', '%2E')}": column for column in results.labels}
-    for name, column in (({"ids": results.ids} if results.ids else {}) | named).items():
+    for name, column in (the_map | ({"ids": results.ids} if results.ids else {}) | named).items():
         array = None
         for number, values in enumerate(_even(iter(column.batches))):
             text = values.dtype == object
             if array is None:
-                array = group.create_array(
-                    name, shape=len(results.embedding), chunks=(BATCH,), dtype=str if text else values.dtype
-                )
+                shape, chunks = ((rows, *values.shape[1:]) for rows in (results.shape[0], BATCH))
+                array = group.create_array(name, shape=shape, chunks=chunks, dtype=str if text else values.dtype)
             array[number * BATCH : (number + 1) * BATCH] = [value or "" for value in values] if text else values
 
 
 def _dat(results: Results, path: Path) -> None:
     """bhtsne's result.dat: the shape, the map, each row's number, and costs that bhtsne also leaves at zero."""
-    rows = len(results.embedding)
     with path.open("wb") as file:
-        file.write(struct.pack("<ii", *results.embedding.shape))
-        for array in (results.embedding.astype("<f8"), np.arange(rows, dtype="<i4"), np.zeros(rows, "<f8")):
-            array.tofile(file)
+        file.write(struct.pack("<ii", *results.shape))
+        file.writelines(points.astype("<f8").tobytes() for points in results.points)
+        rows = results.shape[0]
+        file.writelines(np.arange(at, min(at + BATCH, rows), dtype="<i4").tobytes() for at in range(0, rows, BATCH))
+        file.truncate(file.tell() + 8 * rows)
 
 
 def _npy(results: Results, path: Path) -> None:
     with path.open("wb") as file:
-        np.save(file, results.embedding)
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": results.shape})
+        file.writelines(points.astype("<f4", copy=False).tobytes() for points in results.points)
 
 
 WRITERS = {".npy": _npy, ".csv": _csv, ".tsv": _csv, ".parquet": _parquet, ".zarr": _zarr, ".dat": _dat}

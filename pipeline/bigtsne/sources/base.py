@@ -139,7 +139,7 @@ class Source(ABC):
     def select(self, columns: Sequence[str] | None, reserved: Collection[str] = ()) -> Self:
         """Choose the features. `reserved` names the id and the labels, which never are."""
         names = self.names or []
-        skipped = {self._named(name) for name in reserved} | (set(self.spare) if columns is None else set())
+        skipped = {self.column_called(name) for name in reserved} | (set(self.spare) if columns is None else set())
         wanted = range(self.full_width) if columns is None else [at for column in columns for at in self._find(column)]
         self.chosen = np.array([at for at in wanted if not names or names[at] not in skipped], np.int64)
         if len(np.unique(self.chosen)) < len(self.chosen):
@@ -148,12 +148,12 @@ class Source(ABC):
             raise InputError(f"{self.name} has no numeric column to map; its columns are {listing(names)}")
         return self
 
-    def _named(self, column: str) -> str | None:
+    def column_called(self, column: str) -> str | None:
         alias = match(column, list(self.aliases))
         return match(column, self.names or []) or (self.aliases[alias] if alias else None)
 
     def _find(self, column: str) -> Sequence[int]:
-        if self.names and (name := self._named(column)):
+        if self.names and (name := self.column_called(column)):
             return [self.names.index(name)]
         span = re.fullmatch(r"\s*(\d+)(?:-(\d+))?\s*", column)
         if span and int(span[1]) <= int(span[2] or span[1]) < self.full_width:
@@ -172,7 +172,7 @@ class Source(ABC):
         """A column beside the features, or one of them, in batches. An unknown name fails at once."""
         if found := match(name, self.annotations()):
             return self._annotation(found)
-        if self._named(name) is None:
+        if self.column_called(name) is None:
             known = listing(list(dict.fromkeys([*self.annotations(), *(self.names or [])]))) or "none"
             raise InputError(f"{name!r} is neither a file nor a column of {self.name}. Its named columns are: {known}")
         one, height = copy.copy(self).select([name]), min(max((1 << 24) // self.row_bytes, 1), BATCH_ROWS)

@@ -44,7 +44,7 @@ class Joined(Source):
 
     def _by_marker(self, columns: Sequence[str] | None) -> bool:
         """Columns asked for by name are matched already, even where a marker moved to another detector."""
-        return columns is not None and all(self._named(column) for column in columns)
+        return columns is not None and all(self.column_called(column) for column in columns)
 
     def _read(self, start: int, stop: int) -> Any:
         first, last = np.searchsorted(self._starts, [start, stop - 1], "right") - 1

@@ -8,6 +8,7 @@ from bigtsne.kernels.graph import Graph, outbox, row_sums, symmetrise
 from bigtsne.kernels.maths import Array, f4
 from bigtsne.kernels.perplexity import conditional
 from bigtsne.stages.job import Job, Step
+from bigtsne.stages.match import MATCH, moving_first
 from bigtsne.stages.neighbors import NEIGHBORS
 from bigtsne.stages.partition import REGIONS
 from bigtsne.stages.pilot import PILOT, SCORED_NEIGHBORS, judged_ids
@@ -15,6 +16,11 @@ from bigtsne.stages.prepare import unit
 from bigtsne.stages.supplied import Links, weigh_distances, weigh_similarities
 from bigtsne.stages.survey import SURVEY, supplied_links
 from bigtsne.store.parts import Part, Segmented
+
+
+def weigh(square: Array, scales: tuple[float, ...]) -> tuple[Array, Array]:
+    """(P(j|i), sigma for each scale and row) from squared distances. With no scales, weights are uniform."""
+    return conditional(square, scales) if scales else (np.full(square.shape, 1 / square.shape[1], f4), np.zeros((0, 0)))
 
 
 def _conditional(job: Job, number: int) -> tuple[Links, Array, Array, dict[str, Any]]:
@@ -27,12 +33,8 @@ def _conditional(job: Job, number: int) -> tuple[Links, Array, Array, dict[str, 
         links = supplied_links(job, number, layout.k)
         return links, *weigh_distances(links, scales), {}
     part = job.part(NEIGHBORS, number)
-    ids = part.array("ids")
-    p, sigma = (
-        conditional(part.array("square"), scales)
-        if scales
-        else (np.full(ids.shape, 1 / layout.k, f4), np.zeros((0, 0)))
-    )
+    ids, (p, sigma) = part.array("ids"), weigh(part.array("square"), scales)
+    ids = moving_first(ids, job.part(MATCH).array("moving")) if layout.updating else ids
     return Links(np.arange(len(ids) + 1) * layout.k, ids, p), p, sigma, part.record()
 
 
@@ -41,7 +43,8 @@ def _post(job: Job, number: int) -> None:
     found = sigma[~np.isnan(sigma)]
     record["missed"] = int(np.isnan(sigma).any(0).sum())
     record["sigma"] = [found.min(), found.max(), (found / layout.rows).sum(), len(found)] if len(found) else None
-    words, offsets = outbox(links.columns, p, layout.partition_rows.bit_length() - 1, layout.partitions, links.offsets)
+    shift, destinations = layout.partition_rows.bit_length() - 1, -(-layout.rows // layout.partition_rows)
+    words, offsets = outbox(links.columns, p, shift, destinations, links.offsets)
     job.part(OUTBOX, number).commit(record, words=Segmented(words, offsets))
 
 
@@ -117,7 +120,7 @@ OUTBOX = Step(
     "outbox",
     _post,
     lambda layout: layout.partitions,
-    (SURVEY,),
+    (SURVEY, MATCH),
     follows=NEIGHBORS,
     depends=lambda job: job.layout.scales,
 )

@@ -28,13 +28,17 @@ def differences(record: Record, job: Job) -> list[str]:
         for name, value in now.items()
         if before.get(name) != value
     }
-    found = []
+    found = [named.pop("id")] if job.parent and "id" in named else []  # it decides how rows are matched
     if record["digests"]["input"] != job.digests["input"]:
         shapes = (record["rows"], record["columns"]), (job.layout.input_rows, job.layout.input_width)
         was, now_is = (f"{rows:,} x {columns:,}" for rows, columns in shapes)
         found.append("the input's values changed" if was == now_is else f"the input was {was} and is now {now_is}")
     else:
         named = {name: text for name, text in named.items() if name not in READING}
+    if record["digests"].get("parent") != job.digests.get("parent"):
+        found.append("it is not an update of that map" if job.parent else "it is an update of another run")
+    elif record["digests"].get("refit") != job.digests.get("refit"):
+        found.append("it was made with --refit" if "refit" in record["digests"] else "it was made without --refit")
     if record["digests"].get("init") != job.digests.get("init"):
         named.setdefault("init", "the values of the --init file changed")
     elif "init" in job.digests:

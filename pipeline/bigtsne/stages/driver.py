@@ -93,11 +93,11 @@ class Driver:
             self._present[folder] = {number for number in numbers if self.job.part(step, number).exists()}
         return self._present[folder]
 
-    def adopt(self, step: Step) -> None:
+    def adopt(self, step: Step, donor: Objects | None = None) -> None:
         """Take over the parts of a step that the donor run has and this one lacks."""
-        folder, present = self.job.folder(step), self.present(step)
-        for name in self._donor.children(folder) if self._donor else ():
-            theirs = Part(self._donor, f"{folder}/{name}")  # type: ignore[arg-type]
+        folder, present, donor = self.job.folder(step), self.present(step), donor or self._donor
+        for name in donor.children(folder) if donor else ():
+            theirs = Part(donor, f"{folder}/{name}")  # type: ignore[arg-type]
             if name.isdigit() and int(name) not in present and theirs.exists():
                 write_record(self.job.objects, folder, {})
                 theirs.copy_to(self.job.part(step, int(name)))

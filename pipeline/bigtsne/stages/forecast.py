@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from bigtsne.cluster.pool import Capacity
-from bigtsne.descent.schedule import ALL, phases
+from bigtsne.descent.schedule import ALL, joining, phases
 from bigtsne.errors import InputError
 from bigtsne.settings import OTHER_METRICS
 from bigtsne.sources.base import Source
@@ -25,7 +25,7 @@ class Cost(NamedTuple):
 
 
 def edges(layout: Layout) -> float:
-    return layout.rows * min((2 if layout.supplied else EDGES_PER_NEIGHBOR) * layout.k, layout.rows - 1)
+    return layout.linked * min((2 if layout.supplied else EDGES_PER_NEIGHBOR) * layout.k, layout.rows - 1)
 
 
 def graph_bytes(layout: Layout) -> float:
@@ -33,23 +33,24 @@ def graph_bytes(layout: Layout) -> float:
 
 
 def keeps_neighbors(layout: Layout) -> bool:
-    return 8 * layout.rows * layout.k <= KEPT_NEIGHBOR_BYTES
+    return 8 * layout.linked * layout.k <= KEPT_NEIGHBOR_BYTES
 
 
 def descent_bytes(layout: Layout, threads: int) -> int:
     """The optimiser's memory apart from P: its state, and the larger of the tree and the mesh."""
     axes, spectral = max(layout.settings.dims, 2), layout.start == "spectral"
-    return layout.rows * (12 + 20 * axes + 26 + 8 * axes + 160 * axes * spectral) + (24 + threads) * MIB
+    held = layout.updating * int(40 * edges(layout) + layout.rows * (24 + 16 * axes))  # P is held, and cut up
+    return layout.rows * (12 + 20 * axes + 26 + 8 * axes + 160 * axes * spectral) + held + (24 + threads) * MIB
 
 
 def _partition_bytes(layout: Layout) -> float:
-    return 6 * edges(layout) / layout.rows * min(layout.partition_rows, layout.rows)
+    return 6 * edges(layout) * min(layout.partition_rows / max(layout.linked, 1), 1)
 
 
 def _reading(layout: Layout, source: Source) -> float:
     """A decoded band of the input with the decoder's own copy, and a slice as float64."""
-    height = layout.slices(0)[0][1]
-    band = 2 * min(source.chunk_rows + height, layout.input_rows) * source.row_bytes
+    height = min(layout.slice_rows, source.rows)
+    band = 2 * min(source.chunk_rows + height, source.rows) * source.row_bytes
     return band + (80 if layout.supplied else 48 if layout.sparse else 24) * height * (
         layout.filled if layout.sparse else layout.input_width
     )
@@ -60,6 +61,12 @@ def _search_bytes(layout: Layout) -> float:
     if settings.search == "nndescent" or settings.metric in OTHER_METRICS:
         return min(3 * height, layout.rows) * (40 * layout.k + 16 * layout.row_words + 1000) + 400 * MIB
     return height * (24 * layout.k + 8 * layout.row_words + 900) + 16 * MIB
+
+
+def projecting_bytes(layout: Layout, source: Source) -> tuple[int, int]:
+    """The memory of a task that places rows: for the map and its tree, and for each of the rows."""
+    the_map = layout.input_rows * (24 + 20 * max(layout.settings.dims, 2)) + 4 * layout.width * layout.rows // CELL_ROWS
+    return int(the_map + _reading(layout, source)) + 32 * MIB, 32 * layout.k + 24 * layout.row_words + 900
 
 
 def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
@@ -74,10 +81,10 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
     sample, judged = min(layout.sample_rows, n) * layout.width, layout.judged_rows
     basis = wide * (wide if layout.pca_passes == 1 else layout.width + 30)
     height, probed = min(layout.partition_rows, n), min(n, 400 * n**0.22 * max(k / 90, 1))
-    plan = phases(n, layout.settings)
+    plan = joining(40, layout.settings) if layout.updating else phases(n, layout.settings, bool(layout.lineage))
     pulls = sum(phase.steps * (edges(layout) if phase.edges == ALL else n * phase.edges) for phase in plan)
     push = 4e-10 * n if layout.settings.theta == 0 else 1.5e-7 if dims == 3 else 2e-8
-    state = 4 * n * (2 * max(dims, 2) + 1)
+    state, m = 4 * n * (2 * max(dims, 2) + 1), layout.linked
     return {
         "survey": Cost(layout.blocks, reading, 2 + 2e-9 * values, n * source.row_bytes * source.sequential),
         "moments": Cost(layout.blocks, reading, 6e-9 * values, 16 * wide * layout.blocks, 2),
@@ -97,17 +104,18 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
             layout.blocks,
             reading + 14 * block + 8 * basis * bool(layout.pca_passes),
             6e-9 * values,
-            4 * n * (width + 1),
-            4,
+            4 * n * (width + 3),
+            6,
         ),
         "rows": Cost(
             layout.buckets,
             10 * bucket,
             n * (3e-7 + 2 * bucket / CELL_ROWS / MULTIPLY_ADDS),
-            4 * n * (width + 1) + cells,
-            5,
+            4 * n * (width + 3) + cells,
+            6,
         ),
         "cells": Cost(1, 2 * cells, 0, 1.2 * cells, 4),
+        "match": Cost(1, (128 + 16 * dims) * layout.input_rows, 5e-7 * n, (8 + 4 * dims) * n, 3),
         "queries": Cost(1, cells + 8 * judged * width + 8 * MIB, 0, 4 * judged * (width + 2), 2),
         "candidates": Cost(
             layout.buckets,
@@ -119,16 +127,16 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
         "truth": Cost(1, 80 * judged * k, 0, 8 * judged * (k + 11), 3),
         "pilot": Cost(1, cells + 64 * judged * k + 64 * MIB, 0.2),
         "neighbors": Cost(
-            layout.partitions, cells + _search_bytes(layout), n * (2e-6 + probed * width / MULTIPLY_ADDS), 8 * n * k, 2
+            layout.partitions, cells + _search_bytes(layout), m * (2e-6 + probed * width / MULTIPLY_ADDS), 8 * m * k, 2
         ),
         "outbox": Cost(
             layout.partitions,
             17 * height * k + layout.supplied * (reading + 40 * height * k),
-            1e-8 * n * k,
-            4 * n * (k + 8),
+            1e-8 * m * k,
+            4 * m * (k + 8),
             2,
         ),
-        "graph": Cost(layout.partitions, 24 * height * k, 2e-8 * n * k, graph_bytes(layout), 4),
+        "graph": Cost(layout.partitions, 24 * height * k, 2e-8 * m * k, graph_bytes(layout), 4),
         "judged": Cost(layout.partitions, reading, 2e-8 * values, 48 * judged, 2),
         "summary": Cost(1, MIB, 0),
         "projected": Cost(layout.buckets, 5 * bucket, 1e-9 * n * width, 4 * n * dims),
@@ -154,18 +162,19 @@ def _gib(size: float) -> str:
     return f"{size / 2**30:.2f} GiB" if size >= 2**30 else f"{size / MIB:.0f} MiB"
 
 
+def check_task(what: str, need: float, has: float, capacity: Capacity) -> None:
+    if need > has:
+        raise InputError(
+            f"this job does not fit in memory: {what} needs {_gib(need + capacity.overhead)} on one"
+            f" worker, which has {_gib(has + capacity.overhead)}. Give it more (--memory); see `bigtsne plan`"
+        )
+
+
 def check_fits(steps: list[Any], table: dict[str, Cost], capacity: Capacity) -> None:
     """Refuse a job whose hungriest task cannot run even alone."""
-    short = [(cost_of(table, s.name).memory, s) for s in steps]
-    short = [(need, s) for need, s in short if need > (capacity.large.memory if s.large else capacity.task_memory)]
-    if short:
-        need, step = max(short, key=lambda pair: pair[0])
+    for step in sorted(steps, key=lambda step: -cost_of(table, step.name).memory):
         has = capacity.large.memory if step.large else capacity.task_memory
-        raise InputError(
-            f"this job does not fit in memory: the {step.stage} stage needs {_gib(need + capacity.overhead)} on one"
-            f" worker, which has {_gib(has + capacity.overhead)}."
-            " Give it more (--memory); see `bigtsne plan`"
-        )
+        check_task(f"the {step.stage} stage", cost_of(table, step.name).memory, has, capacity)
 
 
 def forecast(layout: Layout, steps: list[Any], table: dict[str, Cost], capacity: Capacity) -> list[dict[str, Any]]:

@@ -69,14 +69,16 @@ class Job:
     source: Source
     layout: Layout
     lease: int
-    stop: threading.Event | Watch
+    stop: threading.Event | Watch | None
     digests: dict[str, str] = field(default_factory=dict)  # of the input, and of any start and labels
     effort: int = 0  # how many neighbour searches have fallen short
     checkpoint_every: float = 60.0
     share: Share = Share(1, 0)
+    parent: Objects | None = None  # the run that this one updates
+    pinned: dict[str, str] = field(default_factory=dict)  # folders that a finished run names itself
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "stop": Watch(self.objects, self.lease)}
+        return {**self.__dict__, "stop": Watch(self.objects, self.lease) if self.lease else None}
 
     @property
     def settings(self) -> Settings:
@@ -87,7 +89,7 @@ class Job:
 
     @functools.cached_property
     def _folders(self) -> dict[str, str]:
-        return {}
+        return dict(self.pinned)
 
     def folder(self, step: Step) -> str:
         """Named by a fingerprint of all that the step depends on, so stale parts can never be taken for fresh."""
@@ -102,6 +104,10 @@ class Job:
     def parts(self, step: Step) -> list[Part]:
         return [self.part(step, number) for number in range(step.parts(self.layout))]
 
+    @property
+    def stopping(self) -> bool:
+        return self.stop is not None and self.stop.is_set()
+
     def check(self) -> None:
-        if self.stop.is_set():
+        if self.stopping:
             raise Paused("the run is paused; the same command resumes it")

@@ -31,6 +31,15 @@ class Layout:
     stored_sparse: bool
     filled: float  # values in a row, on average: nonzero ones if it is sparse, usable ones in a supplied matrix
     longest: int  # of such rows
+    lineage: str = ""  # "update" places some rows on a parent's map, and "refit" moves all rows from there
+    moving: int = 0  # rows that an update places
+
+    def record(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "settings"}
+
+    @property
+    def updating(self) -> bool:
+        return self.lineage == "update"
 
     @classmethod
     def of(cls, source: Source, settings: Settings) -> "Layout":
@@ -74,7 +83,9 @@ class Layout:
     @property
     def start(self) -> str:
         s = self.settings
-        return "given" if s.given_start else "spectral" if self.supplied and s.init == "pca" else s.init
+        if s.given_start or self.lineage:
+            return "given"
+        return "spectral" if self.supplied and s.init == "pca" else s.init
 
     @property
     def k(self) -> int:
@@ -96,11 +107,14 @@ class Layout:
     def blocks(self) -> int:
         return -(-self.input_rows // self.block_rows)
 
+    @property
+    def slice_rows(self) -> int:
+        """Few enough to hold as float64."""
+        return _power_of_two(1024 if self.sparse else (1 << 20) // self.input_width, 1, self.block_rows)
+
     def slices(self, block: int) -> list[tuple[int, int]]:
-        """A block's rows, in ranges small enough to hold as float64."""
-        height = _power_of_two(1024 if self.sparse else (1 << 20) // self.input_width, 1, self.block_rows)
         begin, end = block * self.block_rows, min((block + 1) * self.block_rows, self.input_rows)
-        return [(at, min(at + height, end)) for at in range(begin, end, height)]
+        return [(at, min(at + self.slice_rows, end)) for at in range(begin, end, self.slice_rows)]
 
     @property
     def buckets(self) -> int:
@@ -122,16 +136,21 @@ class Layout:
         return _power_of_two(min(wanted, (6 << 20) / self.k, (1 << 24) / self.row_words), 256, 1 << 16)
 
     @property
+    def linked(self) -> int:
+        """Rows that have edges in the graph."""
+        return self.moving if self.updating else self.rows
+
+    @property
     def partitions(self) -> int:
-        return -(-self.rows // self.partition_rows)
+        return max(-(-self.linked // self.partition_rows), 1)
 
     def partition(self, number: int) -> range:
-        return range(number * self.partition_rows, min((number + 1) * self.partition_rows, self.rows))
+        return range(number * self.partition_rows, min((number + 1) * self.partition_rows, self.linked))
 
     @property
     def judged_rows(self) -> int:
         """Rows whose exact neighbours check the graph and score the map."""
-        return self.rows if self.rows <= 5000 else 2048
+        return self.rows if self.rows <= 5000 else 1024 if self.updating else 2048
 
     @property
     def pca_passes(self) -> int:

@@ -80,6 +80,12 @@ class Monitor:
             self._fraction = sum(w * self._done.get(name, 0) for name, w in weights.items()) / sum(weights.values())
             self.listener.progress(stage, self._fraction)
 
+    def restart(self, *stages: str) -> None:
+        """These stages are about to run a second time."""
+        with self._lock:
+            for step in (step for stage in stages for step in self.weights[stage]):
+                self._done.pop(step, None)
+
     @contextlib.contextmanager
     def timing(self, stage: str, descents: int = 0) -> Iterator[None]:
         self._stage, self._descents, begun = stage, descents, time.monotonic()

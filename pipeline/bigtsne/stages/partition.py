@@ -1,11 +1,13 @@
 """Partition: rows go to buckets of nearby regions, and each bucket is cut into k-means cells."""
 
+import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bigtsne.kernels.cells import assign, cut_into_cells, kmeans, variances
+from bigtsne.kernels.hashes import row_hashes
 from bigtsne.kernels.maths import Array, f4
 from bigtsne.kernels.nearest import group, nearest
 from bigtsne.kernels.team import one_blas_thread
@@ -13,8 +15,9 @@ from bigtsne.settings import FLAT_METRICS
 from bigtsne.sources.base import stack
 from bigtsne.stages.job import Job, Step
 from bigtsne.stages.layout import CELL_ROWS
-from bigtsne.stages.prepare import RECIPE, SAMPLE, SCALE_FREE_METRICS, leading_axes, prepared, unit
-from bigtsne.store.parts import Segmented
+from bigtsne.stages.prepare import RECIPE, SAMPLE, SCALE_FREE_METRICS, leading_axes, prepare_rows, read_recipe, unit
+from bigtsne.stages.survey import good_slices
+from bigtsne.store.parts import Part, Segmented
 from bigtsne.store.sparse import pack, unpack
 
 REGIONS_PER_BUCKET = 8
@@ -33,10 +36,23 @@ def _frame(job: Job, sample: Array) -> tuple[Array, float]:
     return origin, math.ldexp(1, min(-math.frexp(typical)[1], 1023))
 
 
-def _narrow(rows: Array, origin: Array, scale: float, dtype: Any) -> Array:
-    rows -= origin
-    with np.errstate(over="ignore"):
-        return np.clip(np.multiply(rows, scale, out=np.empty(rows.shape, dtype), casting="unsafe"), -FARTHEST, FARTHEST)
+class Frame(NamedTuple):
+    """How prepared rows are stored."""
+
+    origin: Array
+    scale: float
+    dtype: Any
+
+    def narrow(self, rows: Array) -> Array:
+        rows -= self.origin
+        with np.errstate(over="ignore"):
+            scaled = np.multiply(rows, self.scale, out=np.empty(rows.shape, self.dtype), casting="unsafe")
+        return np.clip(scaled, -FARTHEST, FARTHEST, out=scaled)
+
+
+def read_frame(job: Job) -> Frame:
+    regions = job.part(REGIONS)
+    return Frame(regions.array("origin"), regions.record()["scale"], regions.array("centres").dtype)
 
 
 def _precision(sample: Array) -> Any:
@@ -48,8 +64,8 @@ def _precision(sample: Array) -> Any:
     return np.float64 if (blurred & (apart > 0)).sum() >= 2 else f4
 
 
-def _start_axes(sample: Array) -> Array:
-    """The main axes of the sample, by subspace iteration. The farthest rows are left out."""
+def principal_axes(sample: Array) -> Array:
+    """By subspace iteration. The farthest rows are left out."""
     reach = np.abs(sample).max(1)
     rows = sample[reach <= 8 * np.quantile(reach, 0.99)][:: max(sample.size >> 21, 1)].astype(np.float64)
     rows -= rows.mean(0)
@@ -65,21 +81,24 @@ def _start_axes(sample: Array) -> Array:
 def _regions(job: Job, _: int) -> None:
     sample = np.concatenate([part.array("rows") for part in job.parts(SAMPLE)])
     origin, scale = _frame(job, sample)
-    sample, buckets = _narrow(sample, origin, scale, np.float64), job.layout.buckets
+    sample, buckets = Frame(origin, scale, np.float64).narrow(sample), job.layout.buckets
     sample = sample.astype(_precision(sample) if job.settings.metric in FLAT_METRICS else f4)
     centres = kmeans(sample, 1 if buckets == 1 else REGIONS_PER_BUCKET * buckets)
     # Each region gets a stretch of the buckets in proportion to its rows.
     bounds = np.cumsum([0, *np.bincount(assign(sample, centres), minlength=len(centres))]) * (buckets / len(sample))
-    job.part(REGIONS).commit({"scale": scale}, origin=origin, centres=centres, bounds=bounds, axes=_start_axes(sample))
+    job.part(REGIONS).commit(
+        {"scale": scale}, origin=origin, centres=centres, bounds=bounds, axes=principal_axes(sample)
+    )
 
 
 def _shuffle(job: Job, block: int) -> None:
-    regions, buckets = job.part(REGIONS), job.layout.buckets
-    origin, scale, bounds = regions.array("origin"), regions.record()["scale"], regions.array("bounds")
-    centres = regions.array("centres")
-    slices = [(ids, _narrow(rows, origin, scale, centres.dtype), real) for ids, rows, real in prepared(job, block)]
-    ids, rows = (np.concatenate([piece[at] for piece in slices]) for at in (0, 1))
-    real = stack([piece[2] for piece in slices]) if job.layout.stand_in else None
+    regions, buckets, recipe, frame = job.part(REGIONS), job.layout.buckets, read_recipe(job), read_frame(job)
+    centres, bounds, slices = regions.array("centres"), regions.array("bounds"), []
+    for ids, given in good_slices(job, block):
+        rows, real = prepare_rows(job.layout, recipe, given)
+        slices.append((ids, row_hashes(given), frame.narrow(rows), real))
+    ids, hashes, rows = (np.concatenate([piece[at] for piece in slices]) for at in range(3))
+    real = stack([piece[3] for piece in slices]) if job.layout.stand_in else None
     del slices
     region = assign(rows, centres) if len(rows) else ids
     # A region too large for one bucket, such as a heap of copies, is dealt out over its stretch.
@@ -87,9 +106,10 @@ def _shuffle(job: Job, block: int) -> None:
     place = bounds[region] + stretch * np.where(stretch > 1, np.random.default_rng(block).random(len(ids)), 0.5)
     members = group(np.minimum(place.astype(np.int32), buckets - 1), buckets)
     offsets = np.append(members.begin, len(rows))
-    arrays = {name: Segmented(array[members.askers], offsets) for name, array in {"rows": rows, "ids": ids}.items()}
+    columns = {"rows": rows, "ids": ids, "hashes": hashes}
+    arrays = {name: Segmented(array[members.askers], offsets) for name, array in columns.items()}
     job.part(SHUFFLED, block).commit(
-        None, **arrays, **({} if real is None else pack(real[members.askers] * scale, offsets))
+        None, **arrays, **({} if real is None else pack(real[members.askers] * frame.scale, offsets))
     )
 
 
@@ -103,29 +123,37 @@ def _gather(job: Job, bucket: int, name: str, dtype: Any, *shape: int) -> Array:
     return out
 
 
-def _cut(job: Job, bucket: int) -> None:
-    rows = _gather(job, bucket, "rows", job.part(REGIONS).array("centres").dtype, job.layout.width)
-    ids = _gather(job, bucket, "ids", np.int32)
-    job.check()
-    order, sizes, centres = cut_into_cells(rows, CELL_ROWS) if len(rows) else (ids, ids, rows)
+def commit_cells(part: Part, rows: Array, real: Any, **columns: Array) -> None:
+    """Cut rows into cells and store them, with the sparse rows that they stand in for and other values of each."""
+    nothing = np.zeros(0, np.int32)
+    order, sizes, centres = cut_into_cells(rows, CELL_ROWS) if len(rows) else (nothing, nothing, rows)
     rows, offsets = rows[order], np.cumsum([0, *sizes])
     about: dict[str, Any] = {"centres": centres, "variances": variances(rows, sizes, centres)}
-    if job.layout.stand_in:
-        real = unpack(lambda name, dtype: _gather(job, bucket, name, dtype), job.layout.input_width)
-        about |= pack(real[order], offsets)
-    job.part(ROWS, bucket).commit(None, rows=Segmented(rows, offsets), ids=ids[order], **about)
+    about |= {name: values[order] for name, values in columns.items()}
+    part.commit(None, rows=Segmented(rows, offsets), **about, **({} if real is None else pack(real[order], offsets)))
 
 
-def _catalogue(job: Job, _: int) -> None:
+def _cut(job: Job, bucket: int) -> None:
+    gather = functools.partial(_gather, job, bucket)
+    real = unpack(gather, job.layout.input_width) if job.layout.stand_in else None
+    columns = {"ids": gather("ids", np.int32), "hashes": gather("hashes", np.uint64)}
+    job.check()
+    commit_cells(job.part(ROWS, bucket), gather("rows", read_frame(job).dtype, job.layout.width), real, **columns)
+
+
+def commit_catalogue(part: Part, buckets: list[Part]) -> None:
     """One table of all cells, so that a task need not open every bucket."""
-    parts = job.parts(ROWS)
-    index = [part.segment_index("rows") for part in parts]
-    job.part(CELLS).commit(
-        centres=np.concatenate([part.array("centres") for part in parts]),
-        variances=np.concatenate([part.array("variances") for part in parts]),
+    index = [bucket.segment_index("rows") for bucket in buckets]
+    part.commit(
+        centres=np.concatenate([bucket.array("centres") for bucket in buckets]),
+        variances=np.concatenate([bucket.array("variances") for bucket in buckets]),
         segments=np.concatenate(index),
         firsts=np.cumsum([0, *map(len, index)]),
     )
+
+
+def _catalogue(job: Job, _: int) -> None:
+    commit_catalogue(job.part(CELLS), job.parts(ROWS))
 
 
 REGIONS = Step("partition", "regions", _regions, needs=(*RECIPE, SAMPLE), frees=(SAMPLE,))

@@ -44,7 +44,7 @@ def _candidates(job: Job, bucket: int) -> None:
         if job.layout.stand_in
         else queries.array("rows")
     )
-    found = exact(table, rows, queries.array("ids"), table.cells_of_bucket(bucket), k, job.settings.metric)
+    found = exact(table, rows, queries.array("ids"), table.cells_of_bucket(bucket), k)
     job.part(CANDIDATES, bucket).commit(**found._asdict())
 
 
@@ -129,15 +129,15 @@ def _choose(job: Job) -> dict[str, Any]:
     if settings.search == "exact" or (auto and (small or settings.recall == 1)):
         return {"engine": "exact", "probes": others}
     # pynndescent misses some neighbours of its own, so the cells may miss only half of what is allowed.
-    descending = settings.search == "nndescent" or not flat
+    descending = (settings.search == "nndescent" or not flat) and not layout.updating  # its rows are scattered
     allowed = (1 - settings.recall) / 2 ** (job.effort + descending)
     whole = others == 0 or (descending and layout.partitions == 1)
     probing = Probing(others) if whole else _probing_needed(job, table, 1 - allowed)
-    descending = descending or (auto and _nndescent_is_cheaper(layout, probing.probes))
+    descending = descending or (auto and not layout.updating and _nndescent_is_cheaper(layout, probing.probes))
     return {"engine": "nndescent" if descending else "scan", **probing._asdict()}
 
 
-QUERIES = Step("neighbors", "queries", _queries, needs=(ROWS, CELLS))
+QUERIES = Step("neighbors", "queries", _queries, needs=(ROWS, CELLS), depends=lambda job: job.layout.judged_rows)
 CANDIDATES = Step(
     "neighbors",
     "candidates",
@@ -152,5 +152,5 @@ PILOT: Step = Step(
     "pilot",
     lambda job, _: job.part(PILOT).commit(_choose(job)),
     needs=(CELLS, QUERIES, TRUTH),
-    depends=lambda job: (job.layout.k, job.settings.search, job.settings.recall, job.effort),
+    depends=lambda job: (job.layout.k, job.settings.search, job.settings.recall, job.effort, job.layout.updating),
 )

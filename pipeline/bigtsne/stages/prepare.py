@@ -1,7 +1,6 @@
 """Ingest: arcsinh, standardising and PCA, from sums over blocks, and a sample of the prepared rows."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,28 +36,28 @@ def unit(job: Job) -> float:
     )
 
 
-def _scaled(job: Job, recipe: Recipe, rows: Any) -> Any:
+def _scaled(layout: Layout, recipe: Recipe, rows: Any) -> Any:
     """Sparse rows, prepared as far as they can stay sparse: not centred."""
     rows = rows.astype(np.float64)
-    rows.data = apply(job, Recipe(recipe.unit), rows.data)
+    rows.data = apply(layout, Recipe(recipe.unit), rows.data)
     if recipe.weights is not None:
         rows.data *= recipe.weights[rows.indices]
-    if job.layout.stand_in and job.settings.metric == "cosine" and rows.nnz:
+    if layout.stand_in and layout.settings.metric == "cosine" and rows.nnz:
         lengths = np.diff(rows.indptr)  # none is zero, since such rows are bad
         rows.data /= np.maximum.reduceat(np.abs(rows.data), rows.indptr[:-1]).repeat(lengths)
         rows.data /= np.sqrt(np.add.reduceat(rows.data**2, rows.indptr[:-1])).repeat(lengths)
     return rows
 
 
-def _centre(job: Job, recipe: Recipe) -> Array:
+def _centre(layout: Layout, recipe: Recipe) -> Array:
     """What `_scaled` rows still need subtracted. A stand-in does without."""
-    if job.layout.stand_in or recipe.mean is None:
-        return np.zeros(job.layout.input_width)
+    if layout.stand_in or recipe.mean is None:
+        return np.zeros(layout.input_width)
     return recipe.mean if recipe.weights is None else recipe.mean * recipe.weights
 
 
-def apply(job: Job, recipe: Recipe, rows: Array) -> Array:
-    rows = np.arcsinh(rows / np.float64(job.settings.arcsinh)) if job.settings.arcsinh else rows
+def apply(layout: Layout, recipe: Recipe, rows: Array) -> Array:
+    rows = np.arcsinh(rows / np.float64(layout.settings.arcsinh)) if layout.settings.arcsinh else rows
     rows = rows * np.float64(recipe.unit)
     if recipe.mean is not None:
         rows -= recipe.mean
@@ -81,27 +80,20 @@ def read_recipe(job: Job, with_axes: bool = True) -> Recipe:
     return Recipe(unit(job), mean, weights, job.part(AXES[passes - 1]).array("axes") if passes and with_axes else None)
 
 
-def prepared(job: Job, block: int, keep: float = 1) -> Iterator[tuple[Array, Array, Any]]:
-    """A block, or a fixed random share of it, ready for the metric.
-
-    Gives (input row numbers, float64 rows, the sparse rows that these stand in for or None).
-    """
-    recipe, metric, rng = read_recipe(job), job.settings.metric, np.random.default_rng(block)
-    for ids, rows in good_slices(job, block):
-        if keep < 1:
-            chosen = rng.random(len(ids)) < keep
-            ids, rows = ids[chosen], rows[chosen]
-        if job.layout.sparse and recipe.axes is not None:
-            scaled = _scaled(job, recipe, rows)
-            rows = times(scaled, recipe.axes) - np.einsum("i,ij->j", _centre(job, recipe), recipe.axes)
-        else:
-            rows = apply(job, recipe, rows)
-        if metric == "correlation" and not job.layout.stand_in:  # the metric ignores this, but the cells would not
-            rows -= rows.mean(1, keepdims=True)
-        if metric in ("cosine", "correlation"):
-            rows /= np.maximum(np.abs(rows).max(1, keepdims=True), 1e-320)
-            rows /= np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1)[:, None]
-        yield ids, rows, scaled if job.layout.stand_in else None
+def prepare_rows(layout: Layout, recipe: Recipe, rows: Any) -> tuple[Array, Any]:
+    """(float64 rows that are ready for the metric, the sparse rows that these stand in for or None)."""
+    metric, scaled = layout.settings.metric, None
+    if layout.sparse and recipe.axes is not None:
+        scaled = _scaled(layout, recipe, rows)
+        rows = times(scaled, recipe.axes) - np.einsum("i,ij->j", _centre(layout, recipe), recipe.axes)
+    else:
+        rows = apply(layout, recipe, rows)
+    if metric == "correlation" and not layout.stand_in:  # the metric ignores this, but the cells would not
+        rows -= rows.mean(1, keepdims=True)
+    if metric in ("cosine", "correlation"):
+        rows /= np.maximum(np.abs(rows).max(1, keepdims=True), 1e-320)
+        rows /= np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1)[:, None]
+    return rows, scaled if layout.stand_in else None
 
 
 class Moments(NamedTuple):
@@ -139,9 +131,11 @@ def _moments(job: Job, block: int) -> None:
     total, recipe = _no_moments(job), Recipe(unit(job))
     for ids, rows in good_slices(job, block):
         if len(ids) and job.layout.sparse:
-            total = total.join(_sparse_moments(apply(job, recipe, rows.data), rows.indices, len(ids), rows.shape[1]))
+            total = total.join(
+                _sparse_moments(apply(job.layout, recipe, rows.data), rows.indices, len(ids), rows.shape[1])
+            )
         elif len(ids):
-            total = total.join(_dense_moments(apply(job, recipe, rows)))
+            total = total.join(_dense_moments(apply(job.layout, recipe, rows)))
     job.part(MOMENTS, block).commit({"rows": total.rows}, mean=total.mean, root=total.root)
 
 
@@ -184,12 +178,12 @@ def _pca_pass(turn: int, before: tuple[Step, ...]) -> Step:
         with one_blas_thread():
             for _, rows in good_slices(job, block):
                 if job.layout.sparse and basis is not None:
-                    rows, centre = _scaled(job, recipe, rows), _centre(job, recipe)
+                    rows, centre = _scaled(job.layout, recipe, rows), _centre(job.layout, recipe)
                     projected = times(rows, basis) - centre @ basis
                     add_transposed_times(rows, projected, total)
                     total -= np.outer(centre, projected.sum(0))
                 else:
-                    rows = apply(job, recipe, rows)
+                    rows = apply(job.layout, recipe, rows)
                     total += rows.T @ (rows if basis is None else rows @ basis)
         job.part(products, block).commit(product=total)
 
@@ -209,8 +203,9 @@ def _pca_pass(turn: int, before: tuple[Step, ...]) -> Step:
 
 
 def _sample(job: Job, block: int) -> None:
-    rows = [rows for _, rows, _ in prepared(job, block, job.layout.sample_rows / job.layout.rows)]
-    job.part(SAMPLE, block).commit(rows=np.concatenate(rows))
+    recipe, rng, share = read_recipe(job), np.random.default_rng(block), job.layout.sample_rows / job.layout.rows
+    chosen = (rows[rng.random(len(ids)) < share] for ids, rows in good_slices(job, block))
+    job.part(SAMPLE, block).commit(rows=np.concatenate([prepare_rows(job.layout, recipe, rows)[0] for rows in chosen]))
 
 
 MOMENTS = Step(

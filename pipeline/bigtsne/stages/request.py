@@ -1,7 +1,7 @@
 """What the caller asks for, checked before anything is written."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ class Request:
     labels: list[Column]
     start: Array | None
     donor: Objects | None
+    parent: Objects | None = None  # the run that this one updates
+    digests: dict[str, str] = field(default_factory=dict)  # of what it takes from that run
 
 
 def _read_start(settings: Settings, rows: int) -> Array:
@@ -64,7 +66,10 @@ def check_apart(objects: Objects, *inputs: Any) -> None:
 
 
 def make_request(data: Any, settings: Settings, resources: Resources, labels: Any = None) -> Request:
-    source = open_source(data, settings, label_columns(labels))
+    return request_for(open_source(data, settings, label_columns(labels)), data, settings, resources, labels)
+
+
+def request_for(source: Source, data: Any, settings: Settings, resources: Resources, labels: Any) -> Request:
     layout = Layout.of(source, settings).check()
     donor = open_objects(resources.reuse) if resources.reuse else None
     if donor is not None:

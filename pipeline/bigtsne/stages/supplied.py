@@ -40,7 +40,7 @@ def join(pieces: list[Links]) -> Links:
     return Links(np.cumsum(degrees), *(np.concatenate([piece[at] for piece in pieces]) for at in (1, 2)))  # type: ignore[arg-type]
 
 
-def clean(rows: Any, start: int, kind: str, name: str) -> tuple[Links, int]:
+def clean(rows: Any, start: int, kind: str, name: str, square: bool = True) -> tuple[Links, int]:
     """The entries without the diagonal, and how many others were unusable: -1, infinity or repeats."""
     dense = isinstance(rows, np.ndarray)
     if dense:
@@ -54,7 +54,7 @@ def clean(rows: Any, start: int, kind: str, name: str) -> tuple[Links, int]:
         order = np.lexsort((np.where(links.values < 0, np.inf, links.values), links.columns, links.owners))
         links = Links(links.offsets, links.columns[order], links.values[order])
     owners, values = links.owners, links.values.astype(np.float64)
-    diagonal = links.columns == owners + start
+    diagonal = (links.columns == owners + start) & square
     bad = ~diagonal & (np.isnan(values) if kind == "distances" else ~(np.isfinite(values) & (values >= 0)))
     if bad.any():
         at = int(bad.argmax())

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import threading
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -40,21 +39,31 @@ class Sighting(NamedTuple):
         return Sighting(distinct=frozenset(sorted(self.distinct | other.distinct)[:2]), **sums, **most)
 
 
+def plain_rows(layout: Layout, rows: Any) -> Any:
+    """In one form whatever the format: dense or CSR as the layout says, of float32 or else float64."""
+    kind = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
+    if not layout.sparse:
+        return np.ascontiguousarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), kind)
+    if isinstance(rows, np.ndarray):
+        import scipy.sparse
+
+        return rows.astype(kind) if layout.supplied else scipy.sparse.csr_array(rows.astype(kind))
+    rows.data = rows.data.astype(kind, copy=False)
+    if not layout.supplied:
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+    return rows
+
+
 def _slices(job: Job, block: int, digest: Any) -> Iterator[tuple[int, Any]]:
-    """In one form whatever the format, so that the hash sees only the numbers."""
+    """The hash sees only the numbers."""
     for start, stop in job.layout.slices(block):
         job.check()
-        rows: Any = job.source.slice(start, stop) if job.layout.sparse else job.source.dense(start, stop)
-        kind = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
-        if job.layout.sparse:
-            rows.data = rows.data.astype(kind, copy=False)
-            if not job.layout.supplied:
-                rows.sum_duplicates()
-                rows.eliminate_zeros()
-            arrays = rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False), rows.data
-        else:
-            arrays = (rows := np.ascontiguousarray(rows, kind),)  # type: ignore[assignment]
-        for array in arrays:
+        rows = plain_rows(job.layout, job.source.slice(start, stop))
+        sparse = job.layout.sparse
+        for array in (
+            (rows.indptr.astype(np.int64), rows.indices.astype("i4", copy=False), rows.data) if sparse else [rows]
+        ):
             digest.update(raw(array).data)
         yield start, rows
 
@@ -68,7 +77,7 @@ def _faults(values: Array, settings: Settings) -> Array:
     )
 
 
-def _good_rows(job: Job, rows: Any, start: int) -> Array:
+def good_rows(job: Job, rows: Any, start: int) -> Array:
     settings, sparse, good = job.settings, job.layout.sparse, np.ones(rows.shape[0], bool)
     if (bad := _faults(rows.data if sparse else rows, settings)).any():
         good[np.searchsorted(rows.indptr, np.flatnonzero(bad), "right") - 1 if sparse else bad.any(1)] = False
@@ -88,7 +97,7 @@ def _good_rows(job: Job, rows: Any, start: int) -> Array:
 
 
 def _sight_rows(job: Job, rows: Any, start: int, known: int) -> Sighting:
-    good, sparse = _good_rows(job, rows, start), job.layout.sparse
+    good, sparse = good_rows(job, rows, start), job.layout.sparse
     rows = rows if good.all() else rows[good]
     values, count = rows.data if sparse else rows, rows.shape[0]
     distinct: set[str] = set()
@@ -131,7 +140,7 @@ def _digest(layout: Layout, blocks: list[str]) -> str:
 
 def input_digest(source: Source, settings: Settings) -> str:
     """What a run of this source would record."""
-    job = Job(Bucket(), source, Layout.of(source, settings), 0, threading.Event())
+    job = Job(Bucket(), source, Layout.of(source, settings), 0, None)
     digests = [xxhash.xxh3_128() for _ in range(job.layout.blocks)]
     for block, digest in enumerate(digests):
         deque(_slices(job, block, digest), maxlen=0)
@@ -159,7 +168,7 @@ def good_slices(job: Job, block: int) -> Iterator[tuple[Array, Any]]:
     digest = xxhash.xxh3_128()
     for start, rows in _slices(job, block, digest):
         ids = np.arange(start, start + rows.shape[0], dtype=np.int32)
-        good = _good_rows(job, rows, start) if job.layout.rows < job.layout.input_rows else None
+        good = good_rows(job, rows, start) if job.layout.rows < job.layout.input_rows else None
         yield (ids, rows) if good is None else (ids[good], rows[good])
     if digest.hexdigest() != job.part(SURVEY).record()["blocks"][block]:
         raise InputError(f"{job.source.name} changed while the run was reading it; repeat the command with --force")

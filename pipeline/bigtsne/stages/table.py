@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bigtsne.kernels.cells import choose_probes
+from bigtsne.kernels.cells import assign, choose_probes
 from bigtsne.kernels.maths import Array
 from bigtsne.kernels.nearest import Cells, Search
 from bigtsne.kernels.sparse import SparseSearch
+from bigtsne.settings import FLAT_METRICS
 from bigtsne.sources.base import stack
-from bigtsne.stages.job import Job
+from bigtsne.stages.job import Job, Step
+from bigtsne.stages.metrics import MetricSearch
 from bigtsne.stages.partition import CELLS, ROWS
 from bigtsne.store.sparse import unpack
 
+COARSE = 16
 BATCH_BYTES = 4 << 20  # rows are scanned while the read has left them in cache
 
 
@@ -26,8 +29,8 @@ class Probing(NamedTuple):
 
 
 class Table:
-    def __init__(self, job: Job) -> None:
-        self._job, part = job, job.part(CELLS)
+    def __init__(self, job: Job, rows: Step = ROWS, cells: Step = CELLS) -> None:
+        self._job, self._step, part = job, rows, job.part(cells)
         self.centres, self._segments, self._firsts = (part.array(name) for name in ("centres", "segments", "firsts"))
         self._variances = part.array("variances")
         self.sizes = self._segments[:, 1] - self._segments[:, 0]
@@ -35,6 +38,15 @@ class Table:
 
     def cell_of(self, ids: Array) -> Array:
         return np.searchsorted(self.starts, ids, "right") - 1
+
+    def homes(self, points: Array) -> Array:
+        """The nearest cell to each of these points, or nearly: from a coarse guess, the best of the cells around it."""
+        stride = 1 if len(self.sizes) <= 512 else COARSE
+        homes = assign(points, self.centres[::stride]) * stride
+        for _ in range(2 if stride > 1 else 0):
+            order = np.argsort(homes, kind="stable")
+            homes[order] = choose_probes(points[order], homes[order], self.centres, 1, with_home=True)[:, 0]
+        return homes
 
     def probe(self, rows: Array, homes: Array, probing: Probing) -> Array:
         handicaps = probing.wariness * self._variances if probing.wariness else None
@@ -45,7 +57,7 @@ class Table:
 
     def _rows(self, bucket: int, cells: Array) -> Any:
         rows = np.empty((self.sizes[cells].sum(), self.centres.shape[1]), self.centres.dtype)
-        return self._job.part(ROWS, bucket).segments("rows", self._segments[cells], rows)
+        return self._job.part(self._step, bucket).segments("rows", self._segments[cells], rows)
 
     def read(self, cells: Array) -> Cells:
         """The given cells, which must be in rising order."""
@@ -77,22 +89,26 @@ class Table:
         """Where these rows lie among the cells."""
         return rows
 
-    def search(self, queries: Any, k: int, ids: Array) -> Search:
-        return Search(queries, k, ids)
+    def search(self, queries: Any, k: int, ids: Array | None) -> Search:
+        """Under the run's metric. `ids` are those of queries that are themselves rows of the table."""
+        metric = self._job.settings.metric
+        if metric not in FLAT_METRICS:
+            return MetricSearch(queries, k, ids, metric)
+        return (Search if isinstance(queries, np.ndarray) else SparseSearch)(queries, k, ids)
 
 
 class SparseTable(Table):
     """The cells were cut in a dense stand-in, and distances are those of the sparse rows."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._dense = Table(job)
-        self._index = functools.cache(lambda bucket, name: job.part(ROWS, bucket).segment_index(name))
+    def __init__(self, job: Job, rows: Step, cells: Step) -> None:
+        super().__init__(job, rows, cells)
+        self._dense = Table(job, rows, cells)
+        self._index = functools.cache(lambda bucket, name: job.part(rows, bucket).segment_index(name))
 
     def _rows(self, bucket: int, cells: Array) -> Any:
         def read(name: str, dtype: Any) -> Array:
             index = self._index(bucket, name)[cells - self._firsts[bucket]]
-            return self._job.part(ROWS, bucket).segments(
+            return self._job.part(self._step, bucket).segments(
                 name, index, np.empty((index[:, 1] - index[:, 0]).sum(), dtype)
             )
 
@@ -101,12 +117,9 @@ class SparseTable(Table):
     def points(self, ids: Array, rows: Any) -> Array:
         return self._dense.take(ids)
 
-    def search(self, queries: Any, k: int, ids: Array) -> Search:
-        return SparseSearch(queries, k, ids)
 
-
-def open_table(job: Job) -> Table:
-    return SparseTable(job) if job.layout.stand_in else Table(job)
+def open_table(job: Job, rows: Step = ROWS, cells: Step = CELLS) -> Table:
+    return (SparseTable if job.layout.stand_in else Table)(job, rows, cells)
 
 
 def input_order(job: Job) -> Array:

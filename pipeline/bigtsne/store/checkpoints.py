@@ -30,6 +30,3 @@ class Checkpoints(NamedTuple):
                 return step, {name: part.array(name) for name in part.record()["arrays"]}
             part.discard()
         return None
-
-    def clear(self) -> None:
-        self.objects.delete(self.path)

@@ -58,6 +58,17 @@ def _text(value: Any) -> str | None:
     )
 
 
+def as_stored(column: Column) -> Column:
+    """The column as a run would give it back."""
+
+    def plain(batch: Array) -> Array:
+        arrays = _encode(batch)
+        text = arrays.get("text")
+        return arrays["values"] if text is None else np.array(json.loads(text.tobytes()), object)[arrays["values"]]
+
+    return Column(column.name, map(plain, column.batches))
+
+
 def _encode(batch: Array) -> dict[str, Array]:
     if batch.dtype.kind in "iuf":
         return {"values": batch.astype(np.float64 if batch.dtype.itemsize > 8 else batch.dtype.newbyteorder("="))}
@@ -82,13 +93,14 @@ def _write(objects: Objects, column: Column) -> Record:
     return {"name": column.name, "folder": folder, "batches": count, "text": text, "digest": digest.hexdigest()}
 
 
-def write_columns(objects: Objects, ids: Column | None, labels: Sequence[Column]) -> None:
-    """New labels go first, and replace only those of the same name."""
+def write_columns(objects: Objects, ids: Column | None, labels: Sequence[Column], first: bool = True) -> None:
+    """New labels replace only those of the same name."""
     old = _catalogue(objects)
     kept = [entry for entry in old["labels"] if entry["name"] not in {column.name for column in labels}]
+    added = [_write(objects, one) for one in labels]
     new: Record = {
         "ids": _write(objects, ids) if ids else old["ids"],
-        "labels": [_write(objects, one) for one in labels] + kept,
+        "labels": added + kept if first else kept + added,
     }
     write_record(objects, LABELS, new)
     for name in set(objects.children(LABELS)) - {

@@ -124,8 +124,12 @@ class Bucket(Objects):
             self.store = S3Store.from_url(self.address, client_options={"allow_http": plain}, retry_config=retries)
 
     def __reduce__(self) -> Any:
-        """Only the address travels: a worker uses its own credentials."""
-        return Bucket, (self.address,)
+        """Of S3 only the address travels: a worker uses its own credentials."""
+        return Bucket, (self.address,), None if self.address else {key: self.get(key) for key in self.keys("")}
+
+    def __setstate__(self, contents: dict[str, bytes]) -> None:
+        for key, value in contents.items():
+            self.put(key, value)
 
     @contextlib.contextmanager
     def _errors(self, key: str) -> Iterator[None]:
