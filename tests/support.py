@@ -185,3 +185,40 @@ def save_anndata(adata, path):
     with warnings.catch_warnings(action="ignore"):
         adata.write_zarr(path) if path.suffix == ".zarr" else adata.write_h5ad(path)
     return path
+
+
+class Slurm:
+    """Runs commands within the test cluster's network."""
+
+    def __init__(self, pid, folder):
+        self._enter = ["nsenter", f"--net=/proc/{pid}/ns/net", "env", f"SLURM_CONF={folder}/slurm.conf"]
+
+    def __call__(self, *command, expect=0, **how):
+        done = subprocess.run([*self._enter, *map(str, command)], capture_output=True, text=True, timeout=100, **how)
+        assert expect in (None, done.returncode), done.stderr
+        return done.stdout + done.stderr
+
+    def job(self, job):
+        return dict(word.partition("=")[::2] for word in self("scontrol", "-o", "show", "job", job).split())
+
+    def release(self, job):
+        """A requeued job would wait two minutes. Its node would refuse it in the second in which it ended."""
+        time.sleep(1.5)
+        self("scontrol", "update", f"jobid={job}", "starttime=now", expect=None)
+
+    def drain(self):
+        """Wait for the queue to empty."""
+
+        def empty():
+            jobs = [line.split() for line in self("squeue", "-h", "-o", "%A %r").splitlines()]
+            for job, reason in jobs:
+                if reason == "BeginTime":
+                    self.release(job)
+            time.sleep(0.2)
+            return not jobs
+
+        wait_until(empty, 90)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

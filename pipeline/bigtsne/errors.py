@@ -1,5 +1,7 @@
 """The errors that bigtsne raises on purpose."""
 
+PAUSED = 75  # the exit status
+
 
 class BigTSNEError(Exception):
     """A run cannot go on, for the reason in the message. Exit status 1."""

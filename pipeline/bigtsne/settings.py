@@ -263,6 +263,43 @@ class Resources(_Options):
             raise InputError("--workers starts a cluster and --scheduler joins one; give only one of them")
 
 
+def _lines(value: Any) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(map(str, value))
+
+
+@dataclass(frozen=True)
+class Queue(_Options):
+    """Where SLURM's jobs go."""
+
+    partition: str | None = option(None, str, "NAME", "The partition.")
+    account: str | None = option(None, str, "NAME", "The account to charge.")
+    directive: tuple[str, ...] | None = option(
+        None, _lines, "TEXT", "An sbatch option for the job that makes the map, such as --directive=--qos=long.", True
+    )
+    worker_threads: int = option(4, _count, "N", "Cores of each worker.")
+    worker_memory: int | None = option(None, _size, "SIZE", "Memory of each worker. [default: from the plan]")
+    worker_time: float | None = option(None, _duration, "TIME", "Wall time of each worker, which is then replaced.")
+    worker_partition: str | None = option(
+        None, str, "NAME", "For the workers and their scheduler. [default: --partition]"
+    )
+    worker_account: str | None = option(None, str, "NAME", "For the workers and their scheduler. [default: --account]")
+    worker_directive: tuple[str, ...] | None = option(
+        None, _lines, "TEXT", "An sbatch option for the workers and their scheduler.", True
+    )
+    interface: str | None = option(None, str, "NAME", "The network for Dask, such as ib0. [default: SLURM's own]")
+    logs: str | None = option(None, os.fspath, "FOLDER", "For scripts, logs and keys. [default: RUN/slurm]")
+
+
+def as_flags(options: dict[str, Any]) -> list[str]:
+    """Options as words of a command."""
+    words = []
+    for name, value in options.items():
+        values = list(value) if isinstance(value, list | tuple) else [value]
+        for one in [",".join(map(str, values))] if name == "columns" and value else values:
+            words += [] if one is None or one is False else [flag_name(name) + ("" if one is True else f"={one}")]
+    return words
+
+
 PROJECT_OPTIONS = (
     "key", "columns", "id", "bad_rows", "missing_chunks", "perplexity", "neighbors",
     "threads", "memory", "workers", "scheduler", "dashboard", "force",

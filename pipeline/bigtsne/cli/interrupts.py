@@ -6,7 +6,8 @@ import sys
 import threading
 import time
 
-PAUSED = 75
+from bigtsne.errors import PAUSED
+
 DEADLINE = 16.0  # seconds for a checkpoint; a task that takes longer is left behind, which is safe
 
 

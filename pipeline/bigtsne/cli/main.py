@@ -11,9 +11,9 @@ import click
 
 import bigtsne
 from bigtsne.cli import report
-from bigtsne.cli.interrupts import PAUSED
 from bigtsne.cli.options import given, run_options, watched
-from bigtsne.errors import BigTSNEError, InputError, Paused
+from bigtsne.cli.slurm import submit
+from bigtsne.errors import PAUSED, BigTSNEError, InputError, Paused
 from bigtsne.settings import PROJECT_OPTIONS
 
 
@@ -21,6 +21,9 @@ from bigtsne.settings import PROJECT_OPTIONS
 @click.version_option(bigtsne.__version__)
 def commands() -> None:
     """t-SNE for tens of millions of rows. Start with `bigtsne demo`."""
+
+
+commands.add_command(submit)
 
 
 def _map(data: Any, out: str, parent: str | None = None, **options: Any) -> None:

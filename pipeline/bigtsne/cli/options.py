@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import tomllib
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import click
 
 from bigtsne.cli.interrupts import stop_on_signals
-from bigtsne.settings import Resources, Settings, flag_name
+from bigtsne.settings import Queue, Resources, Settings, flag_name
 
 Command = Callable[..., Any]
 
@@ -22,6 +23,9 @@ def _read_config(context: click.Context, _: click.Parameter, file: Any) -> None:
     except ValueError as error:
         raise click.BadParameter(f"{file.name}: {error}") from None
     known = {option.name: option for option in context.command.params if isinstance(option, click.Option)}
+    # One file serves every command, so each leaves alone what is another's.
+    others = {field.name for kind in (Settings, Resources, Queue) for field in dataclasses.fields(kind)} - known.keys()
+    values = {name: value for name, value in values.items() if name not in others}
     for name, value in values.items():
         if name not in known:
             raise click.BadParameter(
@@ -38,6 +42,10 @@ def _option(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:
     default = "" if field.default is None else f" [default: {str(field.default).removesuffix('.0')}]"
     form = {"metavar": about["metavar"], "multiple": about["repeat"], "help": about["help"] + default}
     return click.option(flag_name(field.name), type=click.UNPROCESSED, **form)
+
+
+def options_of(kind: Any) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda c, f: _option(f)(c), reversed(dataclasses.fields(kind)), command)
 
 
 def run_options(command: Command, only: Collection[str] | None = None) -> Command:

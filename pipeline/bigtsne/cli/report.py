@@ -40,6 +40,12 @@ def status_text(status: dict[str, Any]) -> str:
     lines = {"state": status["state"] + (f" ({progress['stage']}, {progress['fraction']:.0%})" if progress else "")}
     if status.get("error"):
         lines["error"] = status["error"]
+    if slurm := status.get("slurm"):
+        jobs = [f"{job} ({name})" for name, job in slurm["jobs"].items()] + [
+            f"{job} (worker)" for job in slurm["workers"]
+        ]
+        lines |= {"error": slurm["error"]} if slurm["error"] else {}
+        lines |= {"jobs": ", ".join(jobs), "logs": slurm["logs"]}
     if status["rows"] is not None:
         skipped = f", {status['skipped_rows']:,} skipped" if status["skipped_rows"] else ""
         lines["input"] = f"{status['input']}: {status['rows']:,} rows{skipped}, {status['columns']:,} columns"

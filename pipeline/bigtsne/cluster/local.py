@@ -34,6 +34,14 @@ KEYS = ("tls_ca_file", "tls_worker_key", "tls_worker_cert")
 RESTARTS = 50  # of one worker
 
 
+def orders_for(cluster: SpecCluster, security: Security) -> dict[str, Any]:
+    return {
+        "address": cluster.scheduler_address,
+        "keys": {key: getattr(security, key) for key in KEYS},
+        "config": QUIET,
+    }
+
+
 class Worker:
     """A worker process that is started again if it dies."""
 
@@ -115,11 +123,7 @@ def start(resources: Resources, held: int) -> Iterator[LocalPool]:
         )
         if resources.dashboard:
             print(f"Dask's dashboard: {cluster.dashboard_link}", file=sys.stderr)
-        orders = {
-            "address": cluster.scheduler_address,
-            "keys": {key: getattr(security, key) for key in KEYS},
-            "config": QUIET,
-        }
+        orders = orders_for(cluster, security)
         workers = []
         for i in range(count):
             workers.append(Worker({**orders, "threads": max((threads + i) // count, 1)}))

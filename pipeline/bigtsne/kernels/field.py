@@ -65,7 +65,7 @@ def _cut(tree: Any, axes: Any, here: Any, opening: Any, work: Any) -> int:
 
 @helper
 def _feel(points: Any, axes: Any, count: int, here: Any, dof: Any, mode: int, terms: Any, force: Any) -> Any:
-    """Write sum(k (here - y)), where k is m w u for REPEL and else m u. Returns the cost, unless ATTRACT, and sum(k)."""
+    """Write sum(k (here - y)), with k = m w u for REPEL and else m u. Returns the cost (not for ATTRACT), sum(k)."""
     stride, cost, stiffness = points.shape[1], splat(0.0), splat(0.0)
     for j in range(0, count, LANES):
         square = splat(0.0)

@@ -26,7 +26,7 @@ class Joined(Source):
         if any(part.filled is not None for part in parts):
             self.filled = sum((part.filled or part.full_width) * part.rows for part in parts) / max(self.rows, 1)
         self.ids = first.ids if all(part.ids == first.ids for part in parts) else None
-        self.labels, self.aliases, self.spare = (FILE,), first.aliases, first.spare
+        self.labels, self.aliases, self.spare, self.scales = (FILE,), first.aliases, first.spare, first.scales
 
     def select(self, columns: Sequence[str] | None, reserved: Collection[str] = ()) -> Self:
         first, *others = (part.select(columns, reserved) for part in self.parts)

@@ -16,6 +16,7 @@ EMBEDDING, PICTURE, LABELS, WORK, PREVIOUS, PROGRESS = (
     "previous",
     "progress",
 )
+SLURM, KEEPER, WORKERS = "slurm", "slurm/keeper", "slurm/workers"  # each has one writer
 STAGES = ("ingest", "partition", "neighbors", "affinities", "optimize", "finish")
 
 
@@ -52,8 +53,13 @@ def create_run(objects: Objects) -> None:
 
 def status(objects: Objects) -> dict[str, Any]:
     """The run's record, with the state as it is now: a run whose job was killed is paused."""
-    holder = lease.latest(objects)[1]
+    number, holder = lease.latest(objects)
     record = read_run(objects)
+    if submitted := find_record(objects, SLURM):
+        keeper, workers = find_record(objects, KEEPER) or {}, find_record(objects, WORKERS) or {"jobs": []}
+        error = keeper.get("error") if keeper.get("lease") == number else None  # unless a later job has tried
+        record["slurm"] = {**submitted, "workers": workers["jobs"], "starts": keeper.get("starts", 0), "error": error}
+        record |= {"state": "failed", "error": error} if error and record["state"] != "done" else {}
     # A job claims a record only once it has read its input, so the lease knows of it sooner.
     if record["state"] != "done" and holder is not None and lease.is_alive(holder):
         return {**record, "state": "running", "progress": holder.get("progress")}
