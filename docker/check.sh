@@ -6,7 +6,7 @@ scratch=$(realpath -m -- "$1") source=$(realpath -- "$(dirname "$0")/..")
 mkdir -p "$scratch/data" && chown 1000 "$scratch/data" && cd "$scratch"
 build=(buildah --root "$scratch/store" --runroot "$scratch/run" --storage-driver vfs)
 
-[[ -f base.tar ]] || mmdebstrap --quiet --variant=essential --include=python3-venv,ca-certificates,passwd \
+[[ -f base.tar ]] || mmdebstrap --quiet --variant=essential --include=python3-venv,ca-certificates,passwd,libstdc++6 \
     bookworm base.tar /etc/apt/sources.list.d/debian.sources
 base=$("${build[@]}" from scratch)
 "${build[@]}" add "$base" base.tar /

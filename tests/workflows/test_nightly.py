@@ -71,6 +71,7 @@ def test_a_signal_pauses_the_night_and_the_next_one_resumes_it(tmp_path, medium)
     assert "descent" in log and "affinities: graph" not in log
 
 
+@pytest.mark.skipif(not shutil.which("scrontab"), reason="needs a SLURM that has scrontab, which Debian 12 lacks")
 def test_scrontab(slurm, tmp_path):
     slurm("scrontab", edited("scrontab", tmp_path))
     (job,) = slurm("squeue", "-h", "-o", "%A").split()
