@@ -1,6 +1,7 @@
 """The benchmark inputs, made on first use in the scratch folder: NAME.npy, NAME.zarr and NAME-labels.npy."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -68,3 +69,15 @@ def labels(name: str) -> Path | None:
 
 def label_flags(name: str) -> list[object]:
     return ["--labels", path] if (path := labels(name)) else []
+
+
+def arrays(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """(rows, labels)"""
+    return np.load(npy(name), mmap_mode="r"), np.load(labels(name))
+
+
+def blank(name: str) -> Path:
+    """A place in the scratch folder with nothing in it."""
+    shutil.rmtree(path := SCRATCH / "maps" / name, ignore_errors=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

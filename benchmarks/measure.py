@@ -9,8 +9,9 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -56,6 +57,32 @@ def measured(data: Path, out: Path, *flags: object, watch_disk: bool = True) -> 
     status = json.loads(subprocess.check_output([*COMMAND, "status", str(out), "--json"]))
     disk_bytes, files = map(max, zip(*disk, disk_use(out), strict=True))
     return {**status, "seconds": seconds, "peak_bytes": sum(peaks.values()), "disk_bytes": disk_bytes, "files": files}
+
+
+def command(*words: object) -> tuple[float, float]:
+    """(seconds, peak GiB) of one whole command. Its own process starts it, so that this one's memory is not counted."""
+    timer = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL)"
+    timer += "; print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    begun = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-S", "-c", timer, *COMMAND, *map(str, words)])
+    return time.perf_counter() - begun, int(peak) / 2**20
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    begun = time.perf_counter()
+    result = work()
+    return time.perf_counter() - begun, result
+
+
+def choose(benchmarks: dict[str, Callable[[argparse.Namespace], None]], description: str | None) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="+", choices=benchmarks)
+    parser.add_argument("--python", default=sys.executable, help="of the environment that holds the peers")
+    parser.add_argument("--samples", type=Path, help="the folder of association1000.mat and the like")
+    args = parser.parse_args()
+    for name in args.names:
+        print(f"## {name}", flush=True)
+        benchmarks[name](args)
 
 
 def split_arguments(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, list[str]]:

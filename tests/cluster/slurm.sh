@@ -34,6 +34,7 @@ PartitionName=debug Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 PartitionName=short Nodes=ALL MaxTime=5 State=UP
 PartitionName=urgent Nodes=ALL PriorityTier=2 State=UP
 CONF
+[[ $(slurmd -V) =~ \ 2[23]\. ]] || echo CgroupPlugin=disabled >"$D/cgroup.conf"
 export SLURM_CONF=$D/slurm.conf
 pids=()
 stop() {

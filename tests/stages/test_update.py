@@ -35,9 +35,7 @@ def test_pairing_is_one_to_one_and_complete(ours, theirs):
     found = pair_up(np.array(ours), np.array(theirs))
     assert all(theirs[j] == key for key, j in zip(ours, found, strict=True) if j >= 0)
     assert (
-        len(set(found[found >= 0]))
-        == (found >= 0).sum()
-        == sum(min(ours.count(k), theirs.count(k)) for k in range(6))
+        len(set(found[found >= 0])) == (found >= 0).sum() == sum(min(ours.count(k), theirs.count(k)) for k in range(6))
     )
 
 

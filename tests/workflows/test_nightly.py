@@ -12,6 +12,7 @@ import pytest
 
 import bigtsne
 from support import ROOT, blobs, wait_for_descent, wait_until
+from survival import can_unshare, running
 
 X, WORKFLOWS = blobs(400)[0], ROOT / "workflows"
 BIGTSNE = str(Path(sys.executable).with_name("bigtsne"))
@@ -69,6 +70,22 @@ def test_a_signal_pauses_the_night_and_the_next_one_resumes_it(tmp_path, medium)
     assert job.returncode == 75 and not (tmp_path / "my $runs/latest").exists()
     log = subprocess.run(command, env=how, capture_output=True, text=True, check=True).stderr
     assert "descent" in log and "affinities: graph" not in log
+
+
+def alone(script, *arguments):
+    """A daemon with process ids, a network and a /run of its own, which all end with the block."""
+    private = ["unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    return running([*private, "bash", "-ec", f"mount -t tmpfs none /run; {script}", "-", *arguments], stderr=None)
+
+
+@pytest.mark.skipif(not (shutil.which("cron") and can_unshare()), reason="needs cron, and namespaces")
+def test_cron(tmp_path):
+    table = edited("crontab", tmp_path)
+    table.write_text(table.read_text().replace("30 2 *", "* * *"))
+    hide = "for place in /var/spool/cron/crontabs /etc/cron.d; do mount -t tmpfs none $place; done"
+    with alone(f'{hide}; mount --bind /dev/null /etc/crontab; crontab "$1"; exec cron -f', table):
+        wait_until((tmp_path / "atlas/latest").exists, 100)
+    assert bigtsne.open(tmp_path / "atlas/latest").state == "done"
 
 
 @pytest.mark.skipif(not shutil.which("scrontab"), reason="needs a SLURM that has scrontab, which Debian 12 lacks")
