@@ -32,7 +32,7 @@ from bigtsne.settings import Settings
 from bigtsne.stages.affinities import load_graph
 from bigtsne.store.checkpoints import Checkpoints
 from bigtsne.store.parts import Part
-from measure import measured
+from measure import measured, timed
 
 CORES, OUT = len(os.sched_getaffinity(0)), inputs.SCRATCH / "parts-run"
 
@@ -54,10 +54,8 @@ np.save(sys.argv[1] + ".npy", -tsne.kl_divergence_fft(y, scipy.sparse.csr_matrix
 FIT = "import sys, numpy; from {} import TSNE; TSNE(n_jobs={}, random_state=0).fit(numpy.load(sys.argv[1]))"
 
 
-def timed(work: Callable[[], object]) -> float:
-    begun = time.perf_counter()
-    work()
-    return time.perf_counter() - begun
+def seconds_of(work: Callable[[], object]) -> float:
+    return timed(work)[0]
 
 
 def fresh_run(name: str, *flags: object) -> dict:
@@ -92,7 +90,7 @@ def a_descent(name: str, threads: int, settings: Settings) -> Iterator[tuple[Des
 
 def step(name: str, python: str) -> None:
     with a_descent(name, CORES, Settings(schedule="classic")) as (descent, edges, _):
-        ours = np.mean([timed(descent.advance) for _ in descent.moves][-20:])
+        ours = np.mean([seconds_of(descent.advance) for _ in descent.moves][-20:])
         rows = edges.stored.starts[-1]
         y, (offsets, columns, weights) = descent.state.y[:, :rows].T.copy(), edges._resident
         force = -descent._forces.gradient(0, descent.moves[-1].theta)[:, :rows].T / rows
@@ -120,7 +118,7 @@ def neighbors(name: str, _: str) -> None:
     real, x = fresh_run(name, "--iterations", 1), np.load(inputs.npy(name))
     ours = sum(stage["seconds"] for stage in real["stages"][1:3])
     NNDescent(x[:20_000], n_neighbors=91)
-    theirs = timed(lambda: NNDescent(x, n_neighbors=91).neighbor_graph)
+    theirs = seconds_of(lambda: NNDescent(x, n_neighbors=91).neighbor_graph)
     print(f"partition and neighbors {ours:.1f} s, recall {real['quality']['graph_recall']:.3f}", end="; ")
     print(f"pynndescent {theirs:.1f} s; ratio {theirs / ours:.1f}")
 
@@ -138,14 +136,14 @@ def serial(name: str, _: str) -> None:
                 return results
 
             team.each = watched
-            whole = sum(timed(descent.advance) for _ in descent.moves)
+            whole = sum(seconds_of(descent.advance) for _ in descent.moves)
             print(f"{dims}-D: {whole:.1f} s on one thread, serial share {1 - sum(shared) / whole:.1%}")
 
 
 def checkpoint(name: str, _: str) -> None:
     with a_descent(name, CORES, Settings()) as (descent, _, _):
         store = Checkpoints(bigtsne.open(OUT).objects, "checkpoints")
-        seconds = np.mean([timed(lambda i=i: store.save(i, **descent.state._asdict())) for i in range(10)])
+        seconds = np.mean([seconds_of(lambda i=i: store.save(i, **descent.state._asdict())) for i in range(10)])
     print(f"one checkpoint {1e3 * seconds:.0f} ms: {seconds / 60:.2%} of the default interval")
 
 
@@ -153,7 +151,9 @@ def estimator(name: str, python: str) -> None:
     for module, interpreter in {"bigtsne": sys.executable, "sklearn.manifold": python, "openTSNE": python}.items():
         command = [interpreter, "-c", FIT.format(module, CORES), inputs.npy(name)]
         print(
-            module, f"{min(timed(lambda c=command: subprocess.run(c, check=True)) for _ in range(2)):.1f} s", end="; "
+            module,
+            f"{min(seconds_of(lambda c=command: subprocess.run(c, check=True)) for _ in range(2)):.1f} s",
+            end="; ",
         )
     print(f"the command {min(fresh_run(name)['seconds'] for _ in range(2)):.1f} s")
 

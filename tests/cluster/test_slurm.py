@@ -144,7 +144,7 @@ def test_workers_are_private_replaced_and_released(slurm, tmp_path, medium, unbr
     listening = re.findall(r"(\S+):\d+ +\S+ +users:\(\(\"python", slurm("ss", "-Hltnp"))
     assert len(listening) >= 4 and set(listening) == {"127.0.0.1"}
     slurm("scancel", next(job for job in run.status["slurm"]["workers"] if job not in sleepers))
-    wait_for_descent(tmp_path / "a $run")
+    wait_until(lambda: list(worker.parent.glob("map-*.log")))
     assert slurm("squeue", "-h", "-t", "RUNNING,PENDING", "-o", "%j").split() in (["bigtsne-map"], [])
     slurm.drain()
     assert run.embedding.tobytes() == unbroken.tobytes() and not keys.exists()

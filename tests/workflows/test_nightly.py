@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 import bigtsne
 from support import ROOT, blobs, wait_for_descent, wait_until
@@ -130,3 +132,22 @@ def test_the_cronjob_and_the_compose_file_fit_their_schemas(tmp_path):
     assert [check.returncode for check in checks] == [0, 1], checks[0].stdout
     compose = tool("check-jsonschema", "--builtin-schema", "vendor.compose-spec", ROOT / "docker/compose.yaml")
     assert compose.returncode == 0, compose.stdout + compose.stderr
+
+
+def test_the_compose_files_commands_make_a_cluster(tmp_path):
+    services = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())["services"]
+    assert all(port.startswith("127.0.0.1:") for service in services.values() for port in service.get("ports", []))
+    if not can_unshare():
+        pytest.skip("needs a network namespace")
+    np.save(tmp_path / "x.npy", X)
+    lines = [f"export {name}={value}" for name, value in services["bigtsne"]["environment"].items()]
+    lines += ["ip link set lo up", f"python {ROOT}/docker/make-keys.py keys"]
+    lines += [
+        shlex.join(services[name]["entrypoint"]) + " 2>/dev/null &" for name in ("scheduler", "worker", "optimizer")
+    ]
+    lines += ["bigtsne run x.npy --out run --scheduler tls://scheduler:8786"]
+    text = "\n".join(lines).replace("/keys/", f"{tmp_path}/keys/").replace("//scheduler:", "//127.0.0.1:")
+    (tmp_path / "keys").mkdir()
+    with alone(f'cd "$1"; PATH="$2:$PATH"\n{text}', tmp_path, Path(BIGTSNE).parent) as cluster:
+        assert cluster.wait(90) == 0
+    assert bigtsne.open(tmp_path / "run").state == "done"
