@@ -34,9 +34,9 @@ def night(folder, x, expect=0, **more):
 
 
 def edited(name, folder):
-    """With the places that are marked EDIT pointing into `folder`."""
+    """With the places that are marked EDIT pointing into `folder`, and to run every minute."""
     np.save(folder / "in.npy", X)
-    text = (WORKFLOWS / name).read_text()
+    text = (WORKFLOWS / name).read_text().replace("30 2 *", "* * *")
     paths = {"/data/atlas.zarr": folder / "in.npy", "/data/runs": folder, "/opt/bigtsne/bin/bigtsne": BIGTSNE}
     for old, new in {**paths, "/opt/bigtsne/nightly.sh": WORKFLOWS / "nightly.sh"}.items():
         text = text.replace(old, str(new))
@@ -83,7 +83,6 @@ def alone(script, *arguments):
 @pytest.mark.skipif(not (shutil.which("cron") and can_unshare()), reason="needs cron, and namespaces")
 def test_cron(tmp_path):
     table = edited("crontab", tmp_path)
-    table.write_text(table.read_text().replace("30 2 *", "* * *"))
     hide = "for place in /var/spool/cron/crontabs /etc/cron.d; do mount -t tmpfs none $place; done"
     with alone(f'{hide}; mount --bind /dev/null /etc/crontab; crontab "$1"; exec cron -f', table):
         wait_until((tmp_path / "atlas/latest").exists, 100)
@@ -93,9 +92,7 @@ def test_cron(tmp_path):
 @pytest.mark.skipif(not shutil.which("scrontab"), reason="needs a SLURM that has scrontab, which Debian 12 lacks")
 def test_scrontab(slurm, tmp_path):
     slurm("scrontab", edited("scrontab", tmp_path))
-    (job,) = slurm("squeue", "-h", "-o", "%A").split()
-    slurm("scontrol", "update", f"jobid={job}", "starttime=now")
-    wait_until((tmp_path / "atlas/latest").exists, 60)
+    wait_until((tmp_path / "atlas/latest").exists, 130)
     slurm("scrontab", "-r")
     assert bigtsne.open(tmp_path / "atlas/latest").state == "done"
 
