@@ -222,3 +222,6 @@ class Slurm:
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+ODD = ["<script>alert(1)</script>", "$\\frac{$", "_x", "细胞", "Клетка", "=1+1", "a & b", "x" * 300, "two\nlines", None]

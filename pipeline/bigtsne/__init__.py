@@ -9,10 +9,19 @@ if TYPE_CHECKING:
     from bigtsne.api import plan, run, update
     from bigtsne.estimator import TSNE
     from bigtsne.runs import Run, open
+    from bigtsne.sweeping import sweep
 
 __version__ = "0.1.0"
-__all__ = ["TSNE", "BigTSNEError", "InputError", "Paused", "Run", "open", "plan", "run", "update"]
-_HOMES = {"TSNE": "estimator", "Run": "runs", "open": "runs", "plan": "api", "run": "api", "update": "api"}
+__all__ = ["TSNE", "BigTSNEError", "InputError", "Paused", "Run", "open", "plan", "run", "sweep", "update"]
+_HOMES = {
+    "TSNE": "estimator",
+    "Run": "runs",
+    "open": "runs",
+    "plan": "api",
+    "run": "api",
+    "update": "api",
+    "sweep": "sweeping",
+}
 
 
 def __getattr__(name: str) -> Any:

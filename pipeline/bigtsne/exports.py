@@ -39,14 +39,18 @@ def check_outside(output: Path, run: str, record: Record) -> None:
             raise InputError(f"{output} is part of the run or of its input; choose another place")
 
 
-def open_input(record: Record, **changes: Any) -> Source:
+def reopen_input(record: Record, **changes: Any) -> Source:
+    return open_source(record["inputs"], _settings(record, **changes), record["label_columns"])
+
+
+def open_input(record: Record) -> Source:
     """The run's input, if it is still what was mapped."""
     if not record["inputs"]:
         raise InputError("the run was made from an array in memory, so it has no input to read again")
-    source = open_source(record["inputs"], _settings(record), record["label_columns"])
+    source = reopen_input(record)
     if not _is_the_input(source, record):
         raise InputError(f"{source.name} has changed since the run, so the map may not match its rows")
-    return open_source(record["inputs"], _settings(record, **changes), record["label_columns"]) if changes else source
+    return source
 
 
 def to_file(results: Results, record: Record, run: str, output: Path, force: bool, source: Any = None) -> None:

@@ -10,7 +10,10 @@ from bigtsne.store import run as stored
 from bigtsne.store.objects import Objects, open_objects
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from bigtsne.outputs.export import Results
+    from bigtsne.outputs.viewer.server import Viewer
     from bigtsne.stages.monitor import Listener
     from bigtsne.store.arrays import Array
     from bigtsne.store.labels import Column
@@ -56,9 +59,12 @@ class Run:
         """The map: float32, in input order, NaN for skipped rows."""
         from bigtsne.store.arrays import read_array
 
+        self._check_done()
+        return read_array(self.objects, stored.EMBEDDING)
+
+    def _check_done(self) -> None:
         if self.state != "done" and "zarr.json" not in self.objects.children(stored.EMBEDDING):
             raise InputError(f"{self.path} has no map yet: the run is {self.state}")
-        return read_array(self.objects, stored.EMBEDDING)
 
     def _results(self) -> "Results":
         from bigtsne.outputs.export import Results
@@ -117,6 +123,40 @@ class Run:
 
         hooks = listener or Listener(), stop or threading.Event()
         return project(self.objects, data, out, labels, client, *hooks, options)
+
+    def add_labels(self, labels: Any) -> list[str]:
+        """Store more labels: files, columns of the input, an array, or a mapping of names to arrays."""
+        from bigtsne import labelling
+
+        self._check_done()
+        return labelling.add_labels(self.objects, self.status, labels)
+
+    def plot(self, output: str | os.PathLike[str] | None = None, color: Any = None, **options: Any) -> "Figure":
+        """Draw every row. Returns the Matplotlib figure, and writes it to `output` if that is given.
+
+        `color` is a label, a column of the input, a file, an array, or False. `options` are those of `bigtsne plot`.
+        """
+        from bigtsne import plotting
+
+        return plotting.plot(self.objects, self.status, self.embedding, output, color, **options)
+
+    def report(self, output: str | os.PathLike[str], color: Any = None, labels: Any = None) -> dict[str, Any]:
+        """Write the page of `bigtsne report`, and return its figures and findings."""
+        from bigtsne import reporting
+
+        return reporting.report(self.objects, self.status, self.embedding, output, color, labels)
+
+    def viewer(self, labels: Any = None, port: int = 0) -> "Viewer":
+        """The server of `bigtsne view`, listening. Call its `serve_forever`, and open its `address`."""
+        from bigtsne import labelling
+        from bigtsne.outputs.viewer.scene import Scene
+        from bigtsne.outputs.viewer.server import Viewer
+        from bigtsne.store.labels import Lookup, stored_ids
+
+        embedding, ids = self.embedding, stored_ids(self.objects)
+        columns = {name: Lookup(*held) for name, held in labelling.available(self.objects, self.status, labels).items()}
+        name = self.path.rpartition("/")[2]
+        return Viewer(Scene(name, embedding, Lookup(self.objects, ids) if ids else None, columns), port)
 
 
 def open(path: str | os.PathLike[str]) -> Run:

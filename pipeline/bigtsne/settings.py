@@ -18,7 +18,7 @@ OTHER_METRICS = (
     "rogerstanimoto", "russellrao", "sokalsneath", "sokalmichener", "yule",
 )  # fmt: skip
 METRIC_ALIASES = {"l2": "euclidean", "minkowski": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
-_FEATURES_ONLY = ("bad_rows", "arcsinh", "standardize", "pca", "metric")
+_FEATURES_ONLY = ("bad_rows", "arcsinh", "standardize", "pca", "metric", "search_neighbors")
 NOT_FOR = {
     "features": (),
     "distances": _FEATURES_ONLY,
@@ -167,6 +167,9 @@ class Settings(_Options):
     neighbors: int | None = option(
         None, _count, "K", "Neighbours for each row. [default: 3 x perplexity; 15 if uniform]"
     )
+    search_neighbors: int | None = option(
+        None, _count, "K", "Search for this many, and keep the nearest. A sweep's runs share a search in this way."
+    )
     search: str = option(
         "auto", _choice("auto", "scan", "nndescent", "exact"), "auto|scan|nndescent|exact", "The neighbour search."
     )
@@ -308,7 +311,7 @@ PROJECT_OPTIONS = (
 
 def inherited_options(run: Settings, given: dict[str, Any]) -> dict[str, Any]:
     """A run's settings under the options given, without those that the given ones rule out."""
-    options = {**vars(run), "init": None, "restarts": None}
+    options = {**vars(run), "init": None, "restarts": None, "search_neighbors": None}
     if given.get("learning_rate") or given.get("schedule"):
         options.update(schedule=None, learning_rate=None)
     if given.get("affinity") or given.get("perplexity"):

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import bigtsne
-from bigtsne.cli import report
+from bigtsne.cli import looking, text
 from bigtsne.cli.options import given, run_options, watched
 from bigtsne.cli.slurm import submit
 from bigtsne.errors import PAUSED, BigTSNEError, InputError, Paused
@@ -23,7 +23,8 @@ def commands() -> None:
     """t-SNE for tens of millions of rows. Start with `bigtsne demo`."""
 
 
-commands.add_command(submit)
+for _command in (submit, looking.plot, looking.report, looking.label, looking.view):
+    commands.add_command(_command)
 
 
 def _map(data: Any, out: str, parent: str | None = None, **options: Any) -> None:
@@ -31,7 +32,7 @@ def _map(data: Any, out: str, parent: str | None = None, **options: Any) -> None
         done = bigtsne.update(parent, data, out, **chosen) if parent else bigtsne.run(data, out, **chosen)
     if not options["quiet"]:
         status = done.status
-        lines = [*report.update_lines(status).values(), report.quality_line(status["quality"])]
+        lines = [*text.update_lines(status).values(), text.quality_line(status["quality"])]
         click.echo("\n".join([*lines, f"map: {done.path}/embedding", f"picture: {done.picture}"]))
 
 
@@ -71,6 +72,22 @@ def project(path: str, data: Any, out: str, **options: Any) -> None:
 
 
 @commands.command()
+@click.argument("data", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="FOLDER", help="For the runs and their contact sheet.")
+@run_options
+def sweep(data: Any, out: str, **options: Any) -> None:
+    """Map INPUT under several settings, from one neighbour search.
+
+    Give lists, such as 10,30,100, to --perplexity, --exaggeration, --dof or --seed. Each combination is a run.
+    """
+    with watched(options) as chosen:
+        runs = bigtsne.sweep(data, out, **chosen)
+    if not options["quiet"]:
+        lines = [f"{name}: {text.quality_line(run.quality)}" for name, run in runs.items()]
+        click.echo("\n".join([*lines, f"sheet: {out.rstrip('/')}/sheet.png"]))
+
+
+@commands.command()
 @click.option("--rows", type=click.IntRange(100), help="Generate this many rows in place of the digits.")
 @click.option("--out", metavar="RUN", help="The run's folder. [default: bigtsne-demo, or bigtsne-demo-ROWS]")
 @run_options
@@ -90,7 +107,7 @@ def demo(rows: int | None, out: str | None, labels: tuple[str, ...], **options: 
 def plan(data: Any, as_json: bool, **options: Any) -> None:
     """Forecast the memory, disk and time of a run."""
     forecast = bigtsne.plan(data, **given(options))
-    click.echo(json.dumps(forecast, indent=2) if as_json else report.plan_text(forecast))
+    click.echo(json.dumps(forecast, indent=2) if as_json else text.plan_text(forecast))
 
 
 @commands.command()
@@ -99,7 +116,7 @@ def plan(data: Any, as_json: bool, **options: Any) -> None:
 def status(path: str, as_json: bool) -> None:
     """Show a run's state, settings, timings and quality."""
     found = bigtsne.open(path).status
-    click.echo(json.dumps(found, indent=2) if as_json else report.status_text(found))
+    click.echo(json.dumps(found, indent=2) if as_json else text.status_text(found))
 
 
 @commands.command()

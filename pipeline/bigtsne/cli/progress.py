@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from bigtsne.cli.report import duration
+from bigtsne.outputs.units import duration
 from bigtsne.stages.monitor import Listener
 
 LINE_EVERY = 10.0  # seconds

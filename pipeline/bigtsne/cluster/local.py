@@ -79,10 +79,13 @@ class LocalPool(ClusterPool):
     def __init__(self, client: Client, workers: list[Worker], threads: int, memory: int) -> None:
         super().__init__(client)
         self._processes, self._overhead = workers, (len(workers) + 1) * machine.PROCESS_BYTES
-        self._large = Share(threads, memory - self._overhead)
+        self._large, self._lanes = Share(threads, memory - self._overhead), 1
 
     def _given(self, large: bool) -> Share:
-        return self._large if large else Share(1, self._large.memory // len(self._processes))
+        threads, memory = self._large
+        return (
+            Share(threads // self._lanes, memory // self._lanes) if large else Share(1, memory // len(self._processes))
+        )
 
     def _allowance(self, worker: dict[str, Any], large: bool) -> Share:
         return self._given(large)
@@ -93,6 +96,10 @@ class LocalPool(ClusterPool):
         except TimeoutError:
             raise BigTSNEError("the worker processes did not start within two minutes") from None
         return super().capacity()._replace(overhead=self._overhead)
+
+    def divide(self, most: int, need: int) -> int:
+        self._lanes = max(min(most, len(self._processes), self._large.threads, self._large.memory // need), 1)
+        return self._lanes
 
     def resident_bytes(self) -> int:
         return machine.resident_bytes(os.getpid(), *(worker.process.pid for worker in self._processes))

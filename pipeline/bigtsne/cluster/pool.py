@@ -52,6 +52,9 @@ class Pool(Protocol):
     def compute(self, collection: Any) -> None:
         """Compute a Dask collection for its side effects."""
 
+    def divide(self, most: int, need: int) -> int:
+        """Prepare for up to `most` large tasks of `need` bytes at once, and return how many can run."""
+
     def resident_bytes(self) -> int: ...
 
 
@@ -111,6 +114,9 @@ class ThreadPool:
 
     def compute(self, collection: Any) -> None:
         collection.compute(scheduler="threads", num_workers=self._capacity.slots)
+
+    def divide(self, most: int, need: int) -> int:
+        return 1
 
     def resident_bytes(self) -> int:
         return machine.resident_bytes(os.getpid())

@@ -63,6 +63,8 @@ class ClusterPool:
 
     def __init__(self, client: Client) -> None:
         self.client, self._memory, self._measured = client, 0, 0.0
+        self.claims: dict[object, str] = {}
+        self._lock = threading.Lock()
 
     def _workers(self) -> dict[str, Any]:
         return self.client.sync(self.client.scheduler.identity, n_workers=-1, callback_timeout=_patience())["workers"]
@@ -83,17 +85,30 @@ class ClusterPool:
         """What overrides a worker's own threads and limit."""
         return None
 
-    def _largest(self, workers: dict[str, Any], need: int) -> list[str]:
+    def _large_ones(self, workers: dict[str, Any], need: int) -> list[str]:
+        """Those that can take a large task, best first. One with under half of the best one's memory would crawl."""
         marked = [address for address, worker in workers.items() if worker["resources"].get(OPTIMIZER)]
         memory = {address: self._allowance(workers[address], True).memory for address in marked or workers}
-        best = sorted(memory, key=lambda address: (memory[address], workers[address]["nthreads"]))[-1:]
-        return [address for address in best if memory[address] >= need]
+        ranked = sorted(memory, key=lambda address: (memory[address], workers[address]["nthreads"]), reverse=True)
+        least = max(need, min(best := max(memory.values(), default=0), best // 2))
+        return [address for address in ranked if memory[address] >= least]
+
+    def claim(self, flight: object, workers: dict[str, Any], need: int) -> list[str]:
+        """The best large worker that the fewest other tasks have claimed."""
+        with self._lock:
+            self.claims.pop(flight, None)
+            best = sorted(self._large_ones(workers, need), key=list(self.claims.values()).count)[:1]
+            self.claims.update({flight: best[0]} if best else {})
+            return best
+
+    def divide(self, most: int, need: int) -> int:
+        return max(min(most, len(self._large_ones(self._workers(), need))), 1)
 
     def capacity(self) -> Capacity:
         self._wait_for(list, "no worker joined the Dask cluster", threading.Event())
         workers = self._workers()
         least = min(self._allowance(worker, False).memory for worker in workers.values())
-        large = self._allowance(workers[self._largest(workers, -(1 << 60))[0]], True)
+        large = self._allowance(workers[self._large_ones(workers, -(1 << 60))[0]], True)
         return Capacity(sum(worker["nthreads"] for worker in workers.values()), least, large, PROCESS_BYTES)
 
     def everywhere(self, check: Callable[[], Any]) -> None:
@@ -128,6 +143,8 @@ class ClusterPool:
             raise
         finally:
             flight.cancel()
+            with self._lock:
+                self.claims.pop(flight, None)
 
 
 async def _in_thread(check: Callable[[], Any]) -> str | None:
@@ -151,19 +168,28 @@ class _Flight:
         self.failures = [0] * len(batch.items)
         self.landed: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.home: list[str] | None = None
+        self.workers: dict[str, Any] = {}
+
+    def _placing(self) -> dict[str, Any]:
+        """An ordinary task keeps off the workers that other runs' optimisers hold, where it would wait for long."""
+        if self.batch.large:
+            return {"workers": self.home, "priority": -1}
+        free = list(self.workers.keys() - dict(self.pool.claims).values())
+        return {"workers": free, "allow_other_workers": True} if 0 < len(free) < len(self.workers) else {}
 
     def _look(self) -> int:
         """Make sure that some worker can take the tasks; return how many to have in flight."""
         pool, need = self.pool, self.batch.memory
         if not self.batch.large:
             pool._wait_for(list, "every worker has left, and none came back", self.stop)
-            return 2 * sum(worker["nthreads"] for worker in pool._workers().values()) + 2
+            self.workers = pool._workers()
+            return 2 * sum(worker["nthreads"] for worker in self.workers.values()) + 2
         if self.home is None or self.home[0] not in pool._workers():
             self.waiting += self.flying.values()  # a task tied to a worker that is gone would wait for ever
             self.cancel()
             limit = (need + PROCESS_BYTES) / WORKER_SHARE / 2**30
             lack = f"no worker could take the optimiser, which needs {limit:.1f} GiB,"
-            self.home = pool._wait_for(lambda workers: pool._largest(workers, need), lack, self.stop)
+            self.home = pool._wait_for(lambda workers: pool.claim(self, workers, need), lack, self.stop)
         return 1
 
     def run(self, done: Done) -> list[Any]:
@@ -177,7 +203,7 @@ class _Flight:
             while self.waiting and len(self.flying) < window:
                 at = self.waiting.pop()
                 args = batch._replace(items=()), batch.items[at], self.pool._given(batch.large)
-                future = self.pool.client.submit(_Call(*args), key=f"bigtsne-{uuid.uuid4().hex}", workers=self.home)
+                future = self.pool.client.submit(_Call(*args), key=f"bigtsne-{uuid.uuid4().hex}", **self._placing())
                 self.flying[future] = at
                 future.add_done_callback(self.landed.put)
             with contextlib.suppress(queue.Empty):

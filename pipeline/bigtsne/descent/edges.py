@@ -10,6 +10,7 @@ from bigtsne.kernels.graph import SLACK, WEIGHT_SCALE, Graph, thin
 from bigtsne.kernels.team import Team, ticket
 
 EDGE_BYTES, ROW_BYTES = 6, 8
+SAMPLE = 30_000  # edges
 
 
 class StoredGraph(NamedTuple):
@@ -43,10 +44,20 @@ class Edges:
         self._budget = budget - self._loaders * loading
         self._keep: int | None = None
         self._held = 0  # partitions, from the first
+        self._sample: dict[int, Any] = {}
+
+    @property
+    def sample(self) -> list[Any]:
+        """(rows, columns, weights) of evenly spaced edges of each partition that has been loaded."""
+        return [self._sample[part] for part in sorted(self._sample)]
 
     def _load(self, part: int) -> Graph:
         keep = self._keep or ALL
         graph = self.stored.load(part)
+        if part not in self._sample:
+            at = np.arange(0, self.stored.sizes[part], sum(self.stored.sizes) // SAMPLE + 1)
+            rows = np.searchsorted(graph.offsets, at, "right") - 1 + self.stored.starts[part]
+            self._sample[part] = rows, graph.columns[at].astype(np.int64), graph.weights[at].view("f2").astype("f4")
         return graph if keep == ALL else thin(graph, keep, np.random.default_rng([self._seed, part]))
 
     def use(self, keep: int) -> None:

@@ -26,6 +26,7 @@ class Forces:
         self._force = np.zeros((len(self._axes), padded(rows)), f4)
         self._mesh = Mesh(rows, dof, team)
         self._tree: BarnesHut | None = None
+        self.kernel_sum = 1.0  # at the last gradient or cost
 
     def look_at(self, y: Array) -> None:
         """Take in new positions, which must be finite."""
@@ -51,7 +52,8 @@ class Forces:
 
     def gradient(self, exaggeration: float, theta: float) -> Array:
         """The gradient of KL times rows / 4."""
-        scales = float(exaggeration), self._rows / max(self._repel(theta), 1e-30)
+        self.kernel_sum = max(self._repel(theta), 1e-30)
+        scales = float(exaggeration), self._rows / self.kernel_sum
         if self._dims <= 3:
             self._edges.run(attract, self._table, self._axes, kernel_dof(self._dof), scales, self._force)
         else:
@@ -64,4 +66,5 @@ class Forces:
             lambda graph, base: divergence(graph, base, self._table, float(self._dof), np.empty(16, f4))
         )
         cost, mass = np.sum(parts, axis=0)
-        return float(cost / mass + np.log(max(self._repel(theta), 1e-30) / mass))
+        self.kernel_sum = max(self._repel(theta), 1e-30)
+        return float(cost / mass + np.log(self.kernel_sum / mass))

@@ -4,6 +4,7 @@ import numpy as np
 
 from bigtsne.descent.edges import Edges
 from bigtsne.descent.forces import Forces
+from bigtsne.descent.history import History
 from bigtsne.descent.schedule import ALL, Phase, moves
 from bigtsne.kernels.maths import Array, f4, padded, to_axes
 from bigtsne.kernels.team import Team
@@ -44,18 +45,29 @@ class Descent:
             self._mass[: self._rows] = np.where(mass > 0, np.maximum(mass, 0.25), 8)  # a row without edges only drifts
         self._forces = Forces(self._rows, settings.dims, settings.dof, edges, team)
         self._forces.look_at(state.y)
+        self.history = History(len(self.moves), self._rows, settings.dims, settings.dof)
+
+    def _note(self) -> None:
+        self.history.note(self.step, self.state.y, self._forces.kernel_sum, self._edges.sample)
 
     def advance(self) -> None:
         now = self.moves[self.step]
         self._edges.use(now.edges)
         gradient = self._forces.gradient(now.exaggeration, now.theta)
+        self._note()
         self._team.run(move, self.state, gradient, self._mass, now.pace)
         self._forces.look_at(self.state.y)
         self.step += 1
 
+    def arrays(self) -> dict[str, Array]:
+        """For a checkpoint."""
+        return self.state._asdict() | self.history.arrays
+
     def cost(self) -> float:
         self._edges.use(ALL)
-        return self._forces.cost(self._settings.theta / 2)
+        kl = self._forces.cost(self._settings.theta / 2)
+        self._note()
+        return kl
 
     def points(self, centred: bool = True) -> Array:
         """The map, a point a row."""

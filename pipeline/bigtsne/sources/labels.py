@@ -27,12 +27,12 @@ def _wishes(labels: Any) -> list[str]:
     return list(map(os.fspath, given)) if len(set(given)) == len(given) <= MOST_LABELS else []
 
 
-def _is_file(wish: str) -> bool:
+def is_file(wish: str) -> bool:
     return wish.startswith("s3://") or os.path.isfile(os.path.expanduser(wish))
 
 
 def label_columns(labels: Any) -> list[str]:
-    return [wish for wish in _wishes(labels) if not _is_file(wish)]
+    return [wish for wish in _wishes(labels) if not is_file(wish)]
 
 
 def _read_text(address: str, rows: int) -> list[str | None]:
@@ -105,7 +105,7 @@ def gather_labels(labels: Any, source: Source) -> list[Column]:
         _given(
             Path(wish).name.partition(".")[0] if wish.endswith(".gz") else Path(wish).stem, _read_file(wish, rows), rows
         )
-        if _is_file(wish)
+        if is_file(wish)
         else _of_source(source, wish)
         for wish in wishes
     ]

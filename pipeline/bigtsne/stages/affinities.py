@@ -6,6 +6,7 @@ import numpy as np
 
 from bigtsne.kernels.graph import Graph, outbox, row_sums, symmetrise
 from bigtsne.kernels.maths import Array, f4
+from bigtsne.kernels.nearest import Neighbors, merge
 from bigtsne.kernels.perplexity import conditional
 from bigtsne.stages.job import Job, Step
 from bigtsne.stages.match import MATCH, moving_first
@@ -33,9 +34,11 @@ def _conditional(job: Job, number: int) -> tuple[Links, Array, Array, dict[str, 
         links = supplied_links(job, number, layout.k)
         return links, *weigh_distances(links, scales), {}
     part = job.part(NEIGHBORS, number)
-    ids, (p, sigma) = part.array("ids"), weigh(part.array("square"), scales)
+    found = Neighbors(part.array("ids"), part.array("square"))
+    ids, square = merge([found], layout.kept) if layout.kept < layout.k else found
+    p, sigma = weigh(square, scales)
     ids = moving_first(ids, job.part(MATCH).array("moving")) if layout.updating else ids
-    return Links(np.arange(len(ids) + 1) * layout.k, ids, p), p, sigma, part.record()
+    return Links(np.arange(len(ids) + 1) * layout.kept, ids, p), p, sigma, part.record()
 
 
 def _post(job: Job, number: int) -> None:
@@ -68,11 +71,8 @@ def load_graph(part: Part) -> Graph:
     return Graph(part.array("offsets"), part.array("columns"), part.array("weights").view(np.uint16))
 
 
-def _sigma(job: Job, records: list[dict[str, Any]]) -> dict[str, float] | None:
-    """In the units of the prepared rows, before they were scaled for float32."""
-    stats = np.array([record["sigma"] for record in records if record.get("sigma")])
-    if not len(stats):
-        return None
+def in_input_units(job: Job, sigma: Array) -> Array:
+    """In those of the prepared rows, before they were scaled for float32."""
     metric, scale, back = job.settings.metric, 1.0, 1.0
     has_units = metric in ("euclidean", "manhattan", "chebyshev")
     if not job.layout.supplied and (has_units or metric == "cosine"):
@@ -80,8 +80,16 @@ def _sigma(job: Job, records: list[dict[str, Any]]) -> dict[str, float] | None:
             job.part(REGIONS).record()["scale"],
             unit(job) if has_units and not job.settings.standardize else 1,
         )
+    with np.errstate(over="ignore"):
+        return np.minimum(sigma / scale / back, 1e308)
+
+
+def _sigma(job: Job, records: list[dict[str, Any]]) -> dict[str, float] | None:
+    stats = np.array([record["sigma"] for record in records if record.get("sigma")])
+    if not len(stats):
+        return None
     figures = stats[:, 0].min(), stats[:, 2].sum() / (stats[:, 3].sum() / job.layout.rows), stats[:, 1].max()
-    return {name: min(float(f) / scale / back, 1e308) for name, f in zip(("min", "mean", "max"), figures, strict=True)}
+    return dict(zip(("min", "mean", "max"), in_input_units(job, np.array(figures)).tolist(), strict=True))
 
 
 def _summarise(job: Job, _: int) -> None:
@@ -94,7 +102,7 @@ def _summarise(job: Job, _: int) -> None:
     job.part(SUMMARY).commit(
         {
             **search,
-            "neighbors": layout.k,
+            "neighbors": layout.kept,
             "weights": weights,
             "edges": sum(record["edges"] for record in records),
             "sigma": _sigma(job, records),
@@ -110,7 +118,9 @@ def _judge(job: Job, number: int) -> None:
     links = supplied_links(job, number, SCORED_NEIGHBORS)
     nearest = np.full((len(ids), min(SCORED_NEIGHBORS, job.layout.rows - 1)), -1, np.int32)
     for out, row in zip(nearest, ids - span.start, strict=True):
-        found = links.columns[slice(*links.offsets[row : row + 2])][: len(out)]
+        span_of_row = slice(*links.offsets[row : row + 2])
+        nearness = links.values[span_of_row] * (1 if job.settings.kind == "distances" else -1)
+        found = links.columns[span_of_row][np.argsort(nearness, kind="stable")][: len(out)]
         out[: len(found)] = found
     job.part(JUDGED, number).commit(rows=ids, ids=nearest)
 
@@ -122,7 +132,7 @@ OUTBOX = Step(
     lambda layout: layout.partitions,
     (SURVEY, MATCH),
     follows=NEIGHBORS,
-    depends=lambda job: job.layout.scales,
+    depends=lambda job: (job.layout.scales, job.layout.kept),
 )
 GRAPH = Step("affinities", "graph", _symmetrise, OUTBOX.parts, (OUTBOX,), frees=(OUTBOX,))
 SUMMARY = Step("affinities", "summary", _summarise, needs=(SURVEY, REGIONS, PILOT, GRAPH))

@@ -29,14 +29,16 @@ def descend(
 ) -> Descent:
     """To the last step, from the latest checkpoint or else from `start()`."""
     last = checkpoints.latest()
-    step, state = (last[0], State(**last[1])) if last else (0, fresh_state(start()))
+    step, kept = last or (0, {})
+    state = State(*(kept.pop(name) for name in State._fields)) if last else fresh_state(start())
     descent = Descent(state, step, mass, edges, job.settings, team, plan)
+    descent.history.arrays |= kept
     saved = reported = time.monotonic()
     while descent.step < len(descent.moves):
         descent.advance()
         stopping = job.stopping
         if stopping or time.monotonic() - saved >= job.checkpoint_every:
-            checkpoints.save(descent.step, **descent.state._asdict())
+            checkpoints.save(descent.step, **descent.arrays())
             saved = time.monotonic()
         if stopping:
             job.check()

@@ -48,8 +48,9 @@ def _task(job: Job, work: Step | Callable[[Job, int], Any], share: Share, number
 
 
 class Driver:
-    def __init__(self, job: Job, pool: Pool, monitor: Monitor, donor: Objects | None) -> None:
+    def __init__(self, job: Job, pool: Pool, monitor: Monitor, donor: Objects | None, lends: bool = False) -> None:
         self.job, self.pool, self.monitor, self._donor = job, pool, monitor, donor
+        self._keeps_neighbors = lends or forecast.keeps_neighbors(job.layout)
         self.capacity = pool.capacity()
         self.costs = forecast.costs(job.layout, job.source, self.capacity.large.threads)
         self._present: dict[str, set[int]] = {}
@@ -112,7 +113,7 @@ class Driver:
                 self._build(need)
             write_record(job.objects, job.folder(step), {})
             follows = step.follows if step.follows and step.follows.parts(job.layout) else None
-            passing = follows is not None and not forecast.keeps_neighbors(job.layout)
+            passing = follows is not None and not self._keeps_neighbors
             size = forecast.wave(self.capacity) if passing else len(missing)
             for numbers in (missing[at : at + size] for at in range(0, len(missing), size)):
                 if follows is not None:

@@ -7,25 +7,20 @@ from bigtsne.kernels.team import Team
 from bigtsne.outputs.picture import draw
 from bigtsne.stages.affinities import JUDGED
 from bigtsne.stages.job import Job, Step
-from bigtsne.stages.optimize import DESCENT
+from bigtsne.stages.optimize import DESCENT, best_descent
 from bigtsne.stages.partition import ROWS
 from bigtsne.stages.pilot import TRUTH
 from bigtsne.stages.scores import map_recall
 from bigtsne.stages.table import input_order
 from bigtsne.store.arrays import write_array
 from bigtsne.store.labels import read_labels, stored_labels
-from bigtsne.store.parts import Part
 from bigtsne.store.run import EMBEDDING
 
 CHUNK_ROWS = 1 << 20
 
 
-def _best(job: Job) -> Part:
-    return min(job.parts(DESCENT), key=lambda part: part.record()["kl"])
-
-
 def _finish(job: Job, _: int) -> None:
-    best, part = _best(job), job.part(FINISH)
+    best, part = best_descent(job), job.part(FINISH)
     points = best.array("points")
     embedding = np.full((job.layout.input_rows, job.settings.dims), np.nan, f4)
     embedding[input_order(job)] = points

@@ -25,7 +25,7 @@ class Cost(NamedTuple):
 
 
 def edges(layout: Layout) -> float:
-    return layout.linked * min((2 if layout.supplied else EDGES_PER_NEIGHBOR) * layout.k, layout.rows - 1)
+    return layout.linked * min((2 if layout.supplied else EDGES_PER_NEIGHBOR) * layout.kept, layout.rows - 1)
 
 
 def graph_bytes(layout: Layout) -> float:

@@ -48,7 +48,7 @@ def join(job: Job, folder: str, team: Team) -> tuple[Record, Array]:
         p, saved = p * np.float32(len(some) / max(p.sum(), 1e-9)), Checkpoints(job.objects, f"{folder}/alone")
         edges = Edges(from_matrix(p), settings.seed, HELD, team)
         descent = descend(job, saved, lambda: pca_start(job, moving[some], settings.seed), p.sum(1), edges, team)
-        saved.save(descent.step, **descent.state._asdict())
+        saved.save(descent.step, **descent.arrays())
         return descent.points()
 
     order = np.concatenate([moving, np.delete(np.arange(rows), moving)])

@@ -89,6 +89,12 @@ class Layout:
 
     @property
     def k(self) -> int:
+        """Neighbours to search for."""
+        return max(self.kept, min(self.settings.search_neighbors or 0, self.rows - 1))
+
+    @property
+    def kept(self) -> int:
+        """Neighbours of each row in P."""
         s = self.settings
         if s.kind == "similarities":
             return math.ceil(self.filled)

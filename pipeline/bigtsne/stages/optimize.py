@@ -36,12 +36,16 @@ def given_start(job: Job) -> Part:
     return Part(job.objects, f"{WORK}/start-{_start_digest(job)}/0")
 
 
-def _project(job: Job, bucket: int) -> None:
-    rows, dims = job.part(ROWS, bucket).array("rows"), job.settings.dims
+def principal_components(job: Job, bucket: int, dims: int) -> Array:
+    rows = job.part(ROWS, bucket).array("rows")
     points = np.zeros((len(rows), dims), f4)
     for axis, direction in enumerate(job.part(REGIONS).array("axes").T[:dims].astype(f4)):
         points[:, axis] = np.einsum("ij,j->i", rows, direction)
-    job.part(PROJECTED, bucket).commit(points=points)
+    return points
+
+
+def _project(job: Job, bucket: int) -> None:
+    job.part(PROJECTED, bucket).commit(points=principal_components(job, bucket, job.settings.dims))
 
 
 def _first_points(job: Job, seed: int, mass: Array, edges: Edges) -> Array:
@@ -57,7 +61,7 @@ def _first_points(job: Job, seed: int, mass: Array, edges: Edges) -> Array:
     return start.settle(start.spectral(points, mass, edges), rng) if job.layout.start == "spectral" else points
 
 
-def _fit(job: Job, folder: str, restart: int, team: Team) -> tuple[Record, Array]:
+def _fit(job: Job, folder: str, restart: int, team: Team) -> tuple[Record, dict[str, Array]]:
     layout, parts, seed = job.layout, job.parts(GRAPH), job.settings.seed + restart
     starts = [*range(0, layout.rows, layout.partition_rows), layout.rows]
     stored = StoredGraph(lambda at: load_graph(parts[at]), starts, [part.record()["edges"] for part in parts])
@@ -65,7 +69,8 @@ def _fit(job: Job, folder: str, restart: int, team: Team) -> tuple[Record, Array
     mass, saved = np.concatenate([part.array("mass") for part in parts]), Checkpoints(job.objects, folder)
     plan = phases(layout.rows, job.settings, refit=True) if layout.lineage else None
     descent = descend(job, saved, lambda: _first_points(job, seed, mass, edges), mass, edges, team, plan, restart)
-    return {"kl": descent.cost(), "steps": descent.step}, descent.points()
+    kl = descent.cost()
+    return {"kl": kl, "steps": descent.step}, {"points": descent.points(), **descent.history.close(kl)}
 
 
 def _descend(job: Job, restart: int) -> None:
@@ -73,11 +78,15 @@ def _descend(job: Job, restart: int) -> None:
     with Team(threads_for(job.layout.rows, job.settings, job.share.threads)) as team:
         if job.layout.updating:
             record, points = join(job, folder, team)
-            record["kl"] = sampled_kl(job, points, team)
+            record["kl"], arrays = sampled_kl(job, points, team), {"points": points}
         else:
-            record, points = _fit(job, folder, restart, team)
-    job.part(DESCENT, restart).commit({**record, "seed": job.settings.seed + restart}, points=points)
+            record, arrays = _fit(job, folder, restart, team)
+    job.part(DESCENT, restart).commit({**record, "seed": job.settings.seed + restart}, **arrays)
     job.objects.delete(folder)
+
+
+def best_descent(job: Job) -> Part:
+    return min(job.parts(DESCENT), key=lambda part: part.record()["kl"])
 
 
 def _projected_parts(layout: Layout) -> int:

@@ -106,7 +106,8 @@ class Pipeline:
 
     def _driver(self, job: Job, check: bool = True) -> Driver:
         """For a job whose layout is now better known."""
-        driver, steps = Driver(job, self.pool, self.monitor, self.request.donor), in_order(job.layout, *self.goals)
+        driver = Driver(job, self.pool, self.monitor, self.request.donor, self.request.lends_neighbors)
+        steps = in_order(job.layout, *self.goals)
         forecast.check_fits(steps if check else [], driver.costs, driver.capacity)
         for step in steps:
             seconds = forecast.cost_of(driver.costs, step.name).seconds

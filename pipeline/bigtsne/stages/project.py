@@ -64,7 +64,7 @@ def _place_supplied(job: Job, field: Field, points: Array, slices: Iterator[tupl
     """Each new row holds its distances or similarities to the map's rows."""
     kind, name = job.settings.kind, job.source.name
     pieces = (clean(rows, start, kind, name, square=False)[0] for start, rows in slices)
-    links: Links = join([one.strongest(job.layout.k, kind) if kind == "distances" else one for one in pieces])
+    links: Links = join([one.strongest(job.layout.kept, kind) if kind == "distances" else one for one in pieces])
     if kind == "distances":
         p = weigh_distances(links, job.layout.scales)[0]
     else:
@@ -109,7 +109,7 @@ def _task(job: Job, share: Share, item: tuple[int, int, Any]) -> Array:
         if (new := originals < 0).any():
             dense = dense[new]
             rows = dense if real is None else real[new]
-            out[mapped[new]] = place_rows(job, open_table(job), field, rows, dense, job.layout.k)
+            out[mapped[new]] = place_rows(job, open_table(job), field, rows, dense, job.layout.kept)
     return out
 
 
@@ -126,9 +126,9 @@ class Outline(Source):
 
 def with_input(run: Job, source: Source, settings: Any) -> Job:
     layout = dataclasses.replace(run.layout, settings=settings)
-    if max(layout.scales, default=0) > layout.k:
+    if max(layout.scales, default=0) > layout.kept:
         raise InputError(
-            f"a perplexity of {max(layout.scales):g} is too high for this map's {layout.k} neighbours a row"
+            f"a perplexity of {max(layout.scales):g} is too high for this map's {layout.kept} neighbours a row"
         )
     return run.but(source=source, layout=layout)
 

@@ -33,6 +33,7 @@ class Request:
     donor: Objects | None
     parent: Objects | None = None  # the run that this one updates
     digests: dict[str, str] = field(default_factory=dict)  # of what it takes from that run
+    lends_neighbors: bool = False  # the raw neighbours stay, however large, until the run is done
 
 
 def _read_start(settings: Settings, rows: int) -> Array:
@@ -51,7 +52,7 @@ def _read_start(settings: Settings, rows: int) -> Array:
     return points
 
 
-def check_apart(objects: Objects, *inputs: Any) -> None:
+def check_outside_inputs(objects: Objects, *inputs: Any) -> None:
     """A run must not lie in an input, nor an input in a run, where it could be replaced."""
     for given in (one for some in inputs for one in (some if isinstance(some, list | tuple) else [some])):
         if isinstance(given, str | os.PathLike):
@@ -62,6 +63,10 @@ def check_apart(objects: Objects, *inputs: Any) -> None:
                 raise InputError(
                     f"--out {objects.address} and the input {given} overlap; choose a folder outside the input"
                 )
+
+
+def check_apart(objects: Objects, *inputs: Any) -> None:
+    check_outside_inputs(objects, *inputs)
     check_destination(objects)
 
 

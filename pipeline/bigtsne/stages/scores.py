@@ -46,7 +46,7 @@ def map_recall(job: Job, points: Array, team: Team) -> float:
 
 def sampled_kl(job: Job, points: Array, team: Team) -> float:
     """For a run that has only part of P: the mean KL of the judged rows, with their own one-sided P."""
-    (judged, truth), settings, k = true_neighbors(job), job.settings, job.layout.k
+    (judged, truth), settings, k = true_neighbors(job), job.settings, job.layout.kept
     p = weigh(np.ascontiguousarray(job.part(TRUTH).array("square")[:, :k]), job.layout.scales)[0].astype(np.float64)
     log_w = log_kernel(np.square(points[judged, None] - points[truth[:, :k]]).sum(2), settings.dof)
     level = Field(points, settings.dof, settings.theta, team).level

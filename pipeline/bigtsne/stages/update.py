@@ -95,7 +95,10 @@ class Update(Pipeline):
     def _is_unchanged(self, job: Job, parent: Job) -> bool:
         same_ids = not job.settings.id or job.digests["ids"] == (stored_ids(parent.objects) or {})["digest"]
         same_rows = job.digests["input"] == parent.digests["input"] and job.layout.rows == parent.layout.rows
-        reading = {name: getattr(parent.settings, name) for name in ("key", "columns", "id", "init", "restarts")}
+        reading = {
+            name: getattr(parent.settings, name)
+            for name in ("key", "columns", "id", "init", "restarts", "search_neighbors")
+        }
         settled = not self._past["turnover"] and dataclasses.replace(job.settings, **reading) == parent.settings
         return same_ids and same_rows and ("refit" not in job.digests or settled)
 

@@ -76,6 +76,11 @@ def _reading(path: str) -> Iterator[None]:
         raise Damaged(path) from None
 
 
+def array_rows(objects: Objects, path: str) -> int:
+    with _reading(path):
+        return int(json.loads(objects.get(metadata_key(path)))["shape"][0])
+
+
 def read_array(objects: Objects, path: str, out: Array | None = None) -> Array:
     with _reading(path):
         document = json.loads(objects.get(metadata_key(path)))

@@ -1,14 +1,16 @@
 """A run's ids and labels, in input order. A column is stored in batches, so that writing it takes no memory."""
 
+import functools
 import json
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
-from bigtsne.store.arrays import Array, raw
+from bigtsne.errors import InputError
+from bigtsne.store.arrays import Array, array_rows, raw
 from bigtsne.store.objects import Objects
 from bigtsne.store.parts import Part
 from bigtsne.store.records import Record, find_record, write_record
@@ -93,11 +95,13 @@ def _write(objects: Objects, column: Column) -> Record:
     return {"name": column.name, "folder": folder, "batches": count, "text": text, "digest": digest.hexdigest()}
 
 
-def write_columns(objects: Objects, ids: Column | None, labels: Sequence[Column], first: bool = True) -> None:
-    """New labels replace only those of the same name."""
+def write_columns(
+    objects: Objects, ids: Column | None, labels: Sequence[Column], first: bool = True, measured: Collection[str] = ()
+) -> None:
+    """New labels replace only those of the same name. Those `measured` are quantities, even if they are whole."""
     old = _catalogue(objects)
     kept = [entry for entry in old["labels"] if entry["name"] not in {column.name for column in labels}]
-    added = [_write(objects, one) for one in labels]
+    added = [_write(objects, one) | ({"measured": True} if one.name in measured else {}) for one in labels]
     new: Record = {
         "ids": _write(objects, ids) if ids else old["ids"],
         "labels": added + kept if first else kept + added,
@@ -110,9 +114,11 @@ def write_columns(objects: Objects, ids: Column | None, labels: Sequence[Column]
         objects.delete(f"{LABELS}/{name}")
 
 
-def _batches(objects: Objects, entry: Record) -> Iterator[tuple[Array, list[str | None] | None]]:
+def _batches(
+    objects: Objects, entry: Record, numbers: Iterable[int] | None = None
+) -> Iterator[tuple[Array, list[str | None] | None]]:
     """(numbers, None), or in a column that has any text (codes, their words)."""
-    for number in range(entry["batches"]):
+    for number in range(entry["batches"]) if numbers is None else numbers:
         part = Part(objects, f"{LABELS}/{entry['folder']}/{number}")
         values = part.array("values")
         if part.record()["text"]:
@@ -128,7 +134,9 @@ def read_column(objects: Objects, entry: Record) -> Column:
     )
 
 
-def _from_numbers(name: str, values: Array) -> Labels:
+def _from_numbers(name: str, values: Array, numeric: bool) -> Labels:
+    if numeric or len(np.unique(values[:65536])) > MOST_WHOLE_CATEGORIES + 1:
+        return Labels(name, values.astype(np.float64), None)
     distinct = np.unique(values)
     known = distinct[~np.isnan(distinct)]
     if len(known) > MOST_WHOLE_CATEGORIES or (known != np.round(known)).any():
@@ -137,9 +145,13 @@ def _from_numbers(name: str, values: Array) -> Labels:
     return Labels(name, np.searchsorted(known, values).astype(np.int32), names)
 
 
-def read_labels(objects: Objects, entry: Record) -> Labels:
+def read_labels(objects: Objects, entry: Record, numeric: bool = False) -> Labels:
+    """Whole numbers of few kinds are categories, unless `numeric`."""
+    whole_too = numeric or entry.get("measured", False)
     if not entry["text"]:
-        return _from_numbers(entry["name"], np.concatenate([values for values, _ in _batches(objects, entry)]))
+        return _from_numbers(
+            entry["name"], np.concatenate([values for values, _ in _batches(objects, entry)]), whole_too
+        )
     places: dict[str | None, int] = {}
     found = _batches(objects, entry)
     codes = np.concatenate(
@@ -147,8 +159,54 @@ def read_labels(objects: Objects, entry: Record) -> Labels:
     )
     try:  # as a text file gives them
         numbers = np.array([np.nan if word in (None, "NA") else float(str(word).replace(",", ".")) for word in places])
-        return _from_numbers(entry["name"], numbers[codes])
+        return _from_numbers(entry["name"], numbers[codes], whole_too)
     except ValueError:
+        if numeric:
+            raise InputError(f"{entry['name']!r} holds text, so it has no colour bar") from None
         names = np.array([MISSING if word is None else word for word in places], object)
         order = np.argsort(names)
         return Labels(entry["name"], np.argsort(order).astype(np.int32)[codes], names[order].tolist())
+
+
+class Lookup:
+    """Single rows of a stored column, as text, without loading all of it."""
+
+    def __init__(self, objects: Objects, entry: Record) -> None:
+        self._objects, self._entry = objects, entry
+
+    def labels(self) -> Labels:
+        return read_labels(self._objects, self._entry)
+
+    def _part(self, number: int) -> Part:
+        return Part(self._objects, f"{LABELS}/{self._entry['folder']}/{number}")
+
+    @functools.cached_property
+    def _starts(self) -> Array:
+        paths = (f"{self._part(number).path}/values" for number in range(self._entry["batches"]))
+        return np.cumsum([0, *(array_rows(self._objects, path) for path in paths)])
+
+    def texts(self, rows: Array) -> Iterator[list[str | None]]:
+        """Of rows in rising order, a batch at a time."""
+        cuts = np.searchsorted(rows, self._starts)
+        wanted = np.flatnonzero(np.diff(cuts)).tolist()
+        for number, (values, words) in zip(wanted, _batches(self._objects, self._entry, wanted), strict=True):
+            some = values[rows[cuts[number] : cuts[number + 1]] - self._starts[number]]
+            yield [_text(value) for value in some] if words is None else [words[code] for code in some.tolist()]
+
+    def find(self, text: str) -> int | None:
+        """The first row that holds this."""
+        for number in range(self._entry["batches"]):
+            part, found = self._part(number), np.zeros(0, int)
+            if part.record()["text"]:
+                written = part.array("text").tobytes()
+                words = json.loads(written) if json.dumps(text).encode() in written else []
+                found = np.flatnonzero(part.array("values") == words.index(text)) if text in words else found
+            else:
+                values = part.array("values")
+                try:
+                    found = np.flatnonzero(values == (float if values.dtype.kind == "f" else int)(text))
+                except ValueError:
+                    continue
+            if len(found):
+                return int(self._starts[number] + found[0])
+        return None

@@ -2,19 +2,7 @@
 
 from typing import Any
 
-
-def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.1f} s"
-        if seconds < 100
-        else f"{seconds / 60:.0f} min"
-        if seconds < 6000
-        else f"{seconds / 3600:.1f} h"
-    )
-
-
-def size(count: float) -> str:
-    return f"{count / 2**20:.0f} MiB" if count < 2**30 else f"{count / 2**30:.1f} GiB"
+from bigtsne.outputs.units import duration, size
 
 
 def quality_line(quality: dict[str, float]) -> str:
