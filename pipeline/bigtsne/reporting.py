@@ -73,9 +73,9 @@ def _single(axes: Array, colours: Colouring, caption: str, key: bool = True) -> 
 
 def _scores(status: Record, figures: dict[str, Any], labels: Labels | None) -> Iterator[tuple[str, str]]:
     for count, share in figures["recall"].items():
-        yield f"Recall of the {count} nearest neighbours", f"{share:.3f}"
+        yield f"Neighbour recall at {count}", f"{share:.3f}"
     if figures["trustworthiness"] is not None:
-        yield f"Trustworthiness, at {figures['trusted_neighbors']} neighbours", f"{figures['trustworthiness']:.4f}"
+        yield f"Trustworthiness at {figures['trusted_neighbors']}", f"{figures['trustworthiness']:.4f}"
     for place, error in (figures["label_error"] or {}).items():
         yield f"1-NN error of {labels.name if labels else ''} in the {place}", f"{error:.3f}"
     yield "KL divergence", f"{status['quality']['kl']:.3f}"

@@ -19,7 +19,8 @@ import bigtsne
 from support import blobs, spawn, wait_until
 
 KINDS = blobs(600)[1]
-DEEP = """const all = (root) => [...root.querySelectorAll('*')].flatMap(e => [e, ...(e.shadowRoot ? all(e.shadowRoot) : [])]);
+DEEP = """const all = (root) => [...root.querySelectorAll('*')]
+    .flatMap(e => [e, ...(e.shadowRoot ? all(e.shadowRoot) : [])]);
 return all(document).find(e => e.matches(arguments[0]))"""
 
 
@@ -99,9 +100,9 @@ def test_colour_hover_zoom_and_search(server, browser, odd_run):
     wide = np.ptp(page.bounds()[:2])
     page["wanted"].send_keys("<img src=x onerror=alert(1)>\n")
     wait_until(lambda: np.allclose(page.bounds().reshape(2, 2).mean(1), y[1], atol=0.01), 10)
-    for _ in range(12):
+    for _ in range(7):
         ActionChains(browser).scroll_from_origin(ScrollOrigin.from_element(page.map, -15, 0), 0, -200).perform()
-    wait_until(lambda: np.ptp(page.bounds()[:2]) < wide / 15 and page.inked(y[1]), 10)
+    wait_until(lambda: np.ptp(page.bounds()[:2]) < wide / 12 and page.inked(y[1]), 10)
     page.at(y[1]).perform()
     assert wait_until(lambda: page["tip"].text, 10).startswith("<img src=x onerror=alert(1)>\nc0: ")
     before = page.bounds()

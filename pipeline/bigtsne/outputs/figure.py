@@ -89,7 +89,7 @@ def one_for_each(axes: Array, colours: Colouring) -> list[Panel]:
     def panel(entry: int, name: str) -> Panel:
         def draw(ax: Any, pixels: int) -> None:
             if pixels not in grounds:
-                grey = Colouring("", np.tile(np.add(GREY, 50.0), (len(colours.table), 1)), *colours[2:4])
+                grey = Colouring("", np.tile(np.add(GREY, 35.0), (len(colours.table), 1)), *colours[2:4])
                 grounds[pixels] = (window := whole(axes[:2], pixels)), shade(axes[0], axes[1], grey, window)
             window, ground = grounds[pixels]
             ours = shade(axes[0], axes[1], colours, window, entry)

@@ -8,7 +8,7 @@ import numpy as np
 from bigtsne.store.arrays import Array
 from bigtsne.store.records import Record
 
-UNSETTLED = 0.035  # of the KL, lost in the last tenth of the steps; the default schedules lose up to 2.5%
+UNSETTLED = 0.03  # of the KL, lost in the last tenth of the steps; the default schedules lose up to 2%
 
 
 def _input(status: Record, figures: dict[str, Any], sigma: Array | None) -> Iterator[str]:
@@ -25,7 +25,7 @@ def _input(status: Record, figures: dict[str, Any], sigma: Array | None) -> Iter
             " that look like clusters; remove them unless they are real."
         )
     if graph["rows_off_perplexity"] > 0.01 * rows:
-        yield f"{graph['rows_off_perplexity']:,} rows could not reach the perplexity, having tied or too few neighbours."
+        yield f"{graph['rows_off_perplexity']:,} rows missed the perplexity, having tied or too few neighbours."
     if status["skipped_rows"]:
         yield f"{status['skipped_rows']:,} bad rows were skipped, and are not in the map."
     if sigma is not None and len(sigma) and (spread := np.divide(*np.quantile(sigma, [0.95, 0.05]))) > 10:

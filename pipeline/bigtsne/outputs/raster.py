@@ -57,7 +57,7 @@ class _Canvas:
         """Large for 500 rows in view, and one pixel for millions."""
         pixels, seen = self._shape[0] * self._shape[1], self.splat(table, -1)[0]
         radius = min((COVER * pixels / max(seen, 1) / np.pi) ** 0.5, max(pixels**0.5 / 240, 2.3))
-        return radius if radius >= 1 else float(radius > 0.75)
+        return radius if radius >= 1 else float(radius > 0.3)
 
 
 def _opacity(counts: Array, faintest: float) -> Array:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -145,6 +146,11 @@ def _from_numbers(name: str, values: Array, numeric: bool) -> Labels:
     return Labels(name, np.searchsorted(known, values).astype(np.int32), names)
 
 
+def _in_counting_order(name: str) -> str:
+    """Type 2 comes before type 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
+
+
 def read_labels(objects: Objects, entry: Record, numeric: bool = False) -> Labels:
     """Whole numbers of few kinds are categories, unless `numeric`."""
     whole_too = numeric or entry.get("measured", False)
@@ -164,7 +170,7 @@ def read_labels(objects: Objects, entry: Record, numeric: bool = False) -> Label
         if numeric:
             raise InputError(f"{entry['name']!r} holds text, so it has no colour bar") from None
         names = np.array([MISSING if word is None else word for word in places], object)
-        order = np.argsort(names)
+        order = np.argsort(names if len(names) > 10_000 else np.array(list(map(_in_counting_order, names)), object))
         return Labels(entry["name"], np.argsort(order).astype(np.int32)[codes], names[order].tolist())
 
 

@@ -40,7 +40,7 @@ function latestOnly(work) {
 }
 
 const x = new Bokeh.Range1d(), y = new Bokeh.Range1d();
-const wheel = new Bokeh.WheelZoomTool({ zoom_on_axis: false, speed: 1 / 300 });
+const wheel = new Bokeh.WheelZoomTool({ zoom_on_axis: false });
 const whole = new Bokeh.ResetTool({ description: "Whole map" });
 const selectors = [new Bokeh.BoxSelectTool({ renderers: [] }), new Bokeh.LassoSelectTool({ renderers: [], continuous: false })];
 const plot = Bokeh.Plotting.figure({
@@ -78,6 +78,7 @@ const redraw = latestOnly(async () => {
   const bounds = [x.start, x.end, y.start, y.end], { width, height } = frame();
   const density = Math.min(devicePixelRatio, MOST_PIXELS / Math.max(width, height));
   const size = [width, height].map((length) => Math.floor(length * density));
+  if (!(bounds[0] < bounds[1] && bounds[2] < bounds[3] && Math.min(...size) > 0)) return;
   const url = URL.createObjectURL(await ask("image", { bounds, size, label: $("label").value })), [old] = image.data.url;
   image.data = { url: [url], x: [bounds[0]], y: [bounds[3]], w: [bounds[1] - bounds[0]], h: [bounds[3] - bounds[2]] };
   setTimeout(() => URL.revokeObjectURL(old), 5000);
