@@ -8,13 +8,30 @@ from bigtsne.errors import BigTSNEError, InputError, Paused
 if TYPE_CHECKING:
     from bigtsne.api import plan, run, update
     from bigtsne.estimator import TSNE
+    from bigtsne.family.multiple_maps import MultipleMapsTSNE
+    from bigtsne.family.parametric import ParametricTSNE
     from bigtsne.runs import Run, open
     from bigtsne.sweeping import sweep
 
 __version__ = "0.1.0"
-__all__ = ["TSNE", "BigTSNEError", "InputError", "Paused", "Run", "open", "plan", "run", "sweep", "update"]
+__all__ = [
+    "TSNE",
+    "BigTSNEError",
+    "InputError",
+    "MultipleMapsTSNE",
+    "ParametricTSNE",
+    "Paused",
+    "Run",
+    "open",
+    "plan",
+    "run",
+    "sweep",
+    "update",
+]
 _HOMES = {
     "TSNE": "estimator",
+    "MultipleMapsTSNE": "family.multiple_maps",
+    "ParametricTSNE": "family.parametric",
     "Run": "runs",
     "open": "runs",
     "plan": "api",

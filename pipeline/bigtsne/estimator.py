@@ -75,6 +75,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         recall: float = 0.95,
         pca: int | None = None,
         restarts: int = 1,
+        jitter: float | None = None,
+        early_compression: float | None = None,
     ) -> None:
         self.n_components = n_components
         self.perplexity = perplexity
@@ -100,6 +102,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.recall = recall
         self.pca = pca
         self.restarts = restarts
+        self.jitter = jitter
+        self.early_compression = early_compression
 
     def _options(self) -> dict[str, Any]:
         if self.method not in ("barnes_hut", "exact"):
@@ -108,6 +112,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise InputError("metric_params is not supported: no metric of bigtsne takes parameters")
         rate = self.learning_rate
         same = "early_exaggeration metric init dof exaggeration schedule affinity neighbors search recall pca restarts"
+        same += " jitter early_compression"
         return {
             **{name: getattr(self, name) for name in same.split()},
             **({"kind": "distances", "metric": None} if self.metric == "precomputed" else {}),

@@ -1,6 +1,7 @@
 """Giving a map back: as a file, inside an AnnData file, or in copies of FCS files. Rows are checked first."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,16 @@ def local(output: str | os.PathLike[str]) -> Path:
     if "://" in os.fspath(output):
         raise InputError(f"{output} is not on this machine; give a path")
     return Path(output).expanduser()
+
+
+def local_file(output: str | os.PathLike[str], suffixes: Sequence[str] = ()) -> Path:
+    """A file that may be replaced. A folder never may."""
+    path = local(output)
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"cannot write {path}; the name must end in one of {' '.join(suffixes)}")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the name of a file")
+    return path
 
 
 def check_outside(output: Path, run: str, record: Record) -> None:

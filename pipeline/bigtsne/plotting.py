@@ -33,9 +33,8 @@ def plot(
     size: float | None = None,
     dpi: float = 200,
 ) -> figure.MapFigure:
-    path, dims = None if output is None else exports.local(output), embedding.shape[1]
+    path, dims = None if output is None else exports.local_file(output, figure.FORMATS), embedding.shape[1]
     if path:
-        figure.check_format(path)
         exports.check_outside(path, objects.address, record)
     if depth and (dims < 3 or color is not None):
         raise InputError("--depth colours by the third axis, so it needs a 3-D map, and no --color")

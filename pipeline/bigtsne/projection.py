@@ -16,7 +16,7 @@ from bigtsne.sources import addresses
 from bigtsne.sources.base import Array
 from bigtsne.sources.labels import gather_ids, gather_labels, label_columns
 from bigtsne.stages.finished import reopen
-from bigtsne.stages.inherit import inherit
+from bigtsne.stages.inherit import inherit, origin_of
 from bigtsne.stages.monitor import Listener
 from bigtsne.stages.project import placed_batches, with_input
 from bigtsne.store.labels import as_stored
@@ -38,7 +38,7 @@ def project(
         raise InputError(f"project takes no option {name!r}; its options are {', '.join(PROJECT_OPTIONS)}")
     run = reopen(objects)
     settings, resources = split_options(inherited_options(run.settings, options))
-    source, settings, labels = inherit(run, data, labels, settings, options)
+    source, settings, labels = inherit(origin_of(run), data, labels, settings, options)
     if not source.rows:
         raise InputError(f"{source.name} has no rows to place")
     job = with_input(run, source, settings)

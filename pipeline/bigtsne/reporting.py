@@ -11,7 +11,6 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from bigtsne import exports, labelling
 from bigtsne.cluster.machine import allowed_cores
-from bigtsne.errors import InputError
 from bigtsne.kernels.nearest import nearest
 from bigtsne.kernels.team import Team
 from bigtsne.outputs import figure
@@ -39,6 +38,7 @@ def command_for(status: Record, address: str) -> str:
     update, usual, options = status.get("update"), Settings().record(), dict(status["settings"])
     if not update:
         options = {name: value for name, value in options.items() if value != usual[name]}
+        options |= {"perplexity": status["settings"]["perplexity"]} if "landmarks" in options else {}
     options |= {"init": None, "restarts": None, "refit": update["refit"]} if update else {}
     if not status["inputs"]:
         arguments = "".join(f", {name}={value!r}" for name, value in options.items() if value is not None)
@@ -130,9 +130,7 @@ def _costs(status: Record, address: str) -> list[Markup]:
 def report(
     objects: Objects, status: Record, embedding: Array, output: str | os.PathLike[str], color: Any, labels: Any
 ) -> dict[str, Any]:
-    path, job = exports.local(output), reopen(objects)
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise InputError(f"cannot write a report to {path}; give a file whose name ends in .html")
+    path, job = exports.local_file(output, (".html", ".htm")), reopen(objects)
     exports.check_outside(path, objects.address, status)
     chosen = labelling.choose(objects, status, color, labels)
     with Team(allowed_cores()) as team:

@@ -66,11 +66,23 @@ class Run:
         if self.state != "done" and "zarr.json" not in self.objects.children(stored.EMBEDDING):
             raise InputError(f"{self.path} has no map yet: the run is {self.state}")
 
-    def _results(self) -> "Results":
-        from bigtsne.outputs.export import Results
+    @property
+    def landmarks(self) -> "Array | None":
+        """Under `landmarks=`, the input row numbers of the rows that were mapped directly."""
+        from bigtsne.store.arrays import read_array
 
-        embedding = self.embedding
-        return Results(embedding.shape, [embedding], *self._columns())
+        return read_array(self.objects, stored.LANDMARKS) if stored.LANDMARKS in self.objects.children() else None
+
+    def _results(self) -> "Results":
+        import numpy as np
+
+        from bigtsne.outputs.export import Results
+        from bigtsne.store.labels import Column
+
+        embedding, landmarks, (ids, labels) = self.embedding, self.landmarks, self._columns()
+        if landmarks is not None:
+            labels.append(Column("landmark", [np.bincount(landmarks, minlength=len(embedding)).astype(np.uint8)]))
+        return Results(embedding.shape, [embedding], ids, labels)
 
     def _columns(self) -> tuple["Column | None", list["Column"]]:
         from bigtsne.store.labels import read_column, stored_ids, stored_labels

@@ -18,12 +18,13 @@ OTHER_METRICS = (
     "rogerstanimoto", "russellrao", "sokalsneath", "sokalmichener", "yule",
 )  # fmt: skip
 METRIC_ALIASES = {"l2": "euclidean", "minkowski": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
-_FEATURES_ONLY = ("bad_rows", "arcsinh", "standardize", "pca", "metric", "search_neighbors")
+_FEATURES_ONLY = ("bad_rows", "arcsinh", "standardize", "pca", "metric", "search_neighbors", "landmarks")
 NOT_FOR = {
     "features": (),
     "distances": _FEATURES_ONLY,
     "similarities": (*_FEATURES_ONLY, "perplexity", "affinity", "neighbors"),
 }
+MOST_LANDMARKS, LANDMARK_PERPLEXITY = 200_000, 7.0  # short steps keep the walks on the manifold
 INITS = ("pca", "random", "spectral")
 Parser = Callable[[Any], Any]
 
@@ -101,6 +102,12 @@ _size = _amount("parse_bytes", "a size such as 16G or 500MiB")
 _duration = _amount("parse_timedelta", "a duration such as 90s, 30m or 4h")
 
 
+def _dof(value: Any) -> float:
+    if str(value).strip().lower() in ("inf", "infinity"):
+        return math.inf
+    return _number(float, "a number above 0, or inf", lambda x: x > 0)(value)
+
+
 def option(default: Any, parse: Parser, metavar: str | None, text: str, repeat: bool = False) -> Any:
     """A field with its check and its help. No metavar makes it a flag."""
     metadata = {"parse": parse, "metavar": metavar, "help": text, "repeat": repeat}
@@ -158,7 +165,7 @@ class Settings(_Options):
         None,
         _several(_one_or_more),
         "P",
-        "The effective number of neighbours; repeat to mix scales. [default: 30]",
+        "The effective number of neighbours; repeat to mix scales. [default: 30; 7 with --landmarks]",
         True,
     )
     affinity: str = option(
@@ -179,8 +186,14 @@ class Settings(_Options):
         "R",
         "The share of true neighbours to find.",
     )
+    landmarks: int | None = option(
+        None,
+        _number(int, f"a whole number from 10 to {MOST_LANDMARKS:,}", lambda x: 10 <= x <= MOST_LANDMARKS),
+        "N",
+        "Map N sampled rows, by random walks over all rows, and project the others.",
+    )
     dims: int = option(2, _count, "N", "Dimensions of the map: 1, 2 or 3, or any with --theta 0.")
-    dof: float = option(1.0, _positive, "X", "Degrees of freedom; below 1, the map splits into finer clusters.")
+    dof: float = option(1.0, _dof, "X", "Degrees of freedom; below 1, the map splits into finer clusters. inf is SNE.")
     exaggeration: float = option(1.0, _positive, "X", "Extra attraction to the end; above 1, clusters are tighter.")
     init: Any = option(
         "pca", _start, "pca|random|spectral|FILE", "The start. A .npy file has a row for each input row."
@@ -195,6 +208,12 @@ class Settings(_Options):
         "Stretch the schedule's phases to this many steps in all.",
     )
     early_exaggeration: float = option(12.0, _positive, "X", "Extra attraction in the first phase.")
+    early_compression: float | None = option(
+        None, _positive, "X", "A pull to the origin in the first phase, such as 0.5."
+    )
+    jitter: float | None = option(
+        None, _positive, "X", "Noise of this size at each step, falling to none; such as 0.3."
+    )
     learning_rate: float | None = option(None, _positive, "X", "A fixed rate, on openTSNE's scale; selects classic.")
     theta: float = option(
         0.5, _number(float, "from 0 to 1", lambda x: 0 <= x <= 1), "X", "Coarseness of the repulsion; 0 is exact t-SNE."
@@ -208,6 +227,8 @@ class Settings(_Options):
         super().__post_init__()
         if self.learning_rate is not None and self.schedule == "fast":
             raise InputError("--learning-rate selects the classic schedule; leave out --schedule fast")
+        if self.dof == math.inf:  # a Gaussian has no far field to approximate
+            object.__setattr__(self, "theta", 0.0)
         if self.dims > 3 and self.theta > 0:
             raise InputError(f"--dims is {self.dims}; it must be 1, 2 or 3, unless --theta 0 asks for exact t-SNE")
         if self.metric in OTHER_METRICS and self.search == "scan":
@@ -228,7 +249,8 @@ class Settings(_Options):
     @property
     def scales(self) -> tuple[float, ...]:
         """The perplexities: none under uniform weights, or for similarities."""
-        return () if self.affinity == "uniform" or self.kind == "similarities" else self.perplexity or (30.0,)
+        usual = LANDMARK_PERPLEXITY if self.landmarks else 30.0
+        return () if self.affinity == "uniform" or self.kind == "similarities" else self.perplexity or (usual,)
 
     @property
     def given_start(self) -> bool:
@@ -238,6 +260,7 @@ class Settings(_Options):
         """As JSON. One perplexity is a number, and several are a list."""
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         values["init"] = self.init if isinstance(self.init, str) else "array"
+        values["dof"] = self.dof if math.isfinite(self.dof) else "inf"
         values["perplexity"] = self.scales[0] if len(self.perplexity or ()) == 1 else self.perplexity
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
@@ -316,6 +339,8 @@ def inherited_options(run: Settings, given: dict[str, Any]) -> dict[str, Any]:
         options.update(schedule=None, learning_rate=None)
     if given.get("affinity") or given.get("perplexity"):
         options.update(affinity=None, perplexity=None, neighbors=None)
+    if run.dof == math.inf and given.get("dof"):
+        options.update(theta=None)
     return options | given
 
 

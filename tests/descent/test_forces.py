@@ -29,7 +29,8 @@ def some_p():
 
 
 def kl(p, y, dof):
-    w = (1 + cdist(y, y, "sqeuclidean") / dof) ** -dof * (1 - np.eye(len(y)))
+    square = cdist(y, y, "sqeuclidean")
+    w = (np.exp(-square) if dof == np.inf else (1 + square / dof) ** -dof) * (1 - np.eye(len(y)))
     return (p * np.log(p / (w / w.sum() + 1e-300) + 1e-300)).sum()
 
 
@@ -50,6 +51,27 @@ def test_gradient_against_finite_differences(dims, theta, dof):
     forces = look(y, dof)
     np.testing.assert_allclose(forces.gradient(1, theta)[:dims, :ROWS].T * 4 / ROWS, expected, atol=2e-6)
     assert forces.cost(theta) == pytest.approx(kl(p, y, dof), abs=2e-4)
+
+
+@pytest.mark.parametrize("dims", [1, 2, 3, 5])
+@pytest.mark.parametrize("compression", [0, 0.5])
+def test_snes_gradient_against_finite_differences(dims, compression):
+    y, p = np.random.default_rng(0).normal(0, 1.5, (ROWS, dims)).astype("f4"), some_p()[1]
+
+    def cost(y):
+        return kl(p, y, np.inf) + 2 * compression * np.square(y).sum(1).mean()
+
+    expected = [(cost(y + h) - cost(y - h)) / 2e-5 for h in np.eye(y.size).reshape(-1, *y.shape) * 1e-5]
+    forces = look(y, np.inf)
+    found = forces.gradient(1, 0, compression)[:dims, :ROWS].T * 4 / ROWS
+    np.testing.assert_allclose(found, np.reshape(expected, y.shape), atol=2e-6)
+    assert forces.cost(0) == pytest.approx(kl(p, y, np.inf), abs=2e-4)
+
+
+def test_the_early_aids_end():
+    steps = moves(100, Settings(jitter=0.3, early_compression=0.5))
+    assert [step.compression for step in steps] == [0.5] * 250 + [0] * 500
+    assert steps[0].jitter == 0.3 > steps[300].jitter > 0 == steps[525].jitter
 
 
 @pytest.mark.parametrize("keep", [ALL, 16])

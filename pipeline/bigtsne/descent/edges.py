@@ -28,8 +28,15 @@ def as_matrix(graph: Graph, columns: int) -> Any:
     return scipy.sparse.csr_array((values, graph.columns[:-SLACK].view(np.int32), offsets), (len(offsets) - 1, columns))
 
 
+def normalised(p: Any) -> Any:
+    """Each row of a SciPy matrix over its sum."""
+    import scipy.sparse
+
+    return (scipy.sparse.diags_array(1 / np.maximum(p.sum(1), np.float32(1e-20))) @ p).tocsr()
+
+
 def from_matrix(p: Any) -> StoredGraph:
-    """The reverse, as one partition."""
+    """From a SciPy matrix on that scale, as one partition."""
     weights = np.clip(p.data * WEIGHT_SCALE, 2.0**-14, 65504).astype(np.float16).view(np.uint16)
     graph = Graph(p.indptr.astype(np.int64), *(np.pad(a, (0, SLACK)) for a in (p.indices.astype(np.uint32), weights)))
     return StoredGraph(lambda _: graph, [0, p.shape[0]], [p.nnz])
@@ -37,7 +44,7 @@ def from_matrix(p: Any) -> StoredGraph:
 
 class Edges:
     def __init__(self, stored: StoredGraph, seed: int, budget: int, team: Team) -> None:
-        self.stored, self._seed, self._team = stored, seed, team
+        self.stored, self.seed, self._team = stored, seed, team
         # A loading thread holds a partition, and its sample or its row sums. Loading may take a third of the budget.
         loading = 3 * (max(stored.sizes) * EDGE_BYTES + stored.starts[1] * ROW_BYTES) // 2
         self._loaders = min(max(budget // 3 // loading, 1), team.size)
@@ -58,7 +65,7 @@ class Edges:
             at = np.arange(0, self.stored.sizes[part], sum(self.stored.sizes) // SAMPLE + 1)
             rows = np.searchsorted(graph.offsets, at, "right") - 1 + self.stored.starts[part]
             self._sample[part] = rows, graph.columns[at].astype(np.int64), graph.weights[at].view("f2").astype("f4")
-        return graph if keep == ALL else thin(graph, keep, np.random.default_rng([self._seed, part]))
+        return graph if keep == ALL else thin(graph, keep, np.random.default_rng([self.seed, part]))
 
     def use(self, keep: int) -> None:
         """Switch to `keep` sampled edges a row, or to all of them."""

@@ -50,14 +50,16 @@ class Forces:
         self._tree = self._tree or BarnesHut(rows, self._dims, self._dof, self._team)
         return self._tree.repel(y, theta, force)
 
-    def gradient(self, exaggeration: float, theta: float) -> Array:
-        """The gradient of KL times rows / 4."""
+    def gradient(self, exaggeration: float, theta: float, compression: float = 0.0) -> Array:
+        """The gradient of KL + 2 compression mean(|y|^2), times rows / 4."""
         self.kernel_sum = max(self._repel(theta), 1e-30)
         scales = float(exaggeration), self._rows / self.kernel_sum
         if self._dims <= 3:
             self._edges.run(attract, self._table, self._axes, kernel_dof(self._dof), scales, self._force)
         else:
             self._edges.run(attract_any, self._table, float(self._dof), scales, self._force)
+        if compression:
+            self._force += f4(compression) * self._y
         return self._force
 
     def cost(self, theta: float) -> float:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from bigtsne.descent.edges import normalised
 from bigtsne.kernels.field import Field
 from bigtsne.kernels.maths import Array, f4, log_kernel
 from bigtsne.kernels.team import Team, one_blas_thread
@@ -26,17 +27,13 @@ class Start(NamedTuple):
     unfamiliar: int
 
 
-def _normalised(p: Any) -> Any:
-    return (scipy.sparse.diags_array(1 / np.maximum(p.sum(1), f4(1e-20))) @ p).tocsr()
-
-
 def _familiarity(p: Any, known: Array) -> Array:
     """The old rows' share of the weight around each moving row, over their share of all rows."""
-    walk, share = _normalised(p), known.astype(f4)
+    walk, share = normalised(p), known.astype(f4)
     # An old row has no edges of its own here, so those to it have half their weight.
     half = walk @ share
     share = 2 * half / (1 + half)
-    inner = _normalised(p[:, : p.shape[0]] + scipy.sparse.eye_array(p.shape[0], dtype=f4) * f4(0.05))
+    inner = normalised(p[:, : p.shape[0]] + scipy.sparse.eye_array(p.shape[0], dtype=f4) * f4(0.05))
     for _ in range(3):
         share = inner @ share
     return share / max(known.mean(), 1e-9)
@@ -129,7 +126,7 @@ def begin(p: Any, points: Array, settings: Settings, team: Team, map_alone: Call
     old, to_old = points[known], p[:, known]
     field, homeless = Field(old, settings.dof, settings.theta, team), ~known[:moving]
     familiarity, unfamiliar = _familiarity(p, known), np.zeros(moving, bool)
-    links = _normalised(to_old[homeless])
+    links = normalised(to_old[homeless])
     points[:moving][homeless] = field.place(links.indptr, links.indices, links.data, settings.exaggeration)
     strangers = np.flatnonzero(homeless & (familiarity < UNFAMILIAR))
     clusters = _clusters(own := p[strangers][:, strangers]) if len(strangers) >= LEAST_CLUSTER else []

@@ -53,9 +53,12 @@ class Descent:
     def advance(self) -> None:
         now = self.moves[self.step]
         self._edges.use(now.edges)
-        gradient = self._forces.gradient(now.exaggeration, now.theta)
+        gradient = self._forces.gradient(now.exaggeration, now.theta, now.compression)
         self._note()
         self._team.run(move, self.state, gradient, self._mass, now.pace)
+        if now.jitter:
+            y = self.state.y[: self._settings.dims, : self._rows]
+            y += np.random.default_rng([self._edges.seed, self.step, 1]).standard_normal(y.shape, f4) * f4(now.jitter)
         self._forces.look_at(self.state.y)
         self.step += 1
 

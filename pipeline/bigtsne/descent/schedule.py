@@ -13,6 +13,7 @@ LONGEST_STEP = 5.0
 # back. Braking points that move uphill prevents that haze of strays.
 UPHILL_STEP = 1.5
 REFIT_STEPS, REFIT_EXAGGERATION = 80, 3.0
+JITTERED = 0.7  # of the steps, over which the jitter falls to nothing
 SMALL, MEDIUM = 5000, 40_000  # rows; less data can afford more steps on all of P, and needs them
 
 
@@ -34,6 +35,8 @@ class Move(NamedTuple):
     exaggeration: float
     theta: float
     pace: tuple[float, float, float, float, float]  # rate, momentum, longest step, longest uphill, growth
+    compression: float = 0.0
+    jitter: float = 0.0
 
 
 def _fast(rows: int, early: float, late: float) -> list[Phase]:
@@ -99,4 +102,11 @@ def moves(rows: int, settings: Settings, plan: list[Phase] | None = None) -> lis
         for e in np.geomspace(*phase.exaggeration, phase.steps).tolist():
             pace = phase.rate / e, phase.momentum, LONGEST_STEP, phase.uphill, phase.growth ** (1 / phase.steps)
             steps.append(Move(phase.edges, e, settings.theta * phase.coarseness, pace))
-    return steps
+    if plan:
+        return steps
+    early, calm = phases(rows, settings)[0].steps, JITTERED * len(steps)
+    compression, jitter = settings.early_compression or 0.0, settings.jitter or 0.0
+    return [
+        step._replace(compression=compression * (at < early), jitter=jitter * max(1 - at / calm, 0))
+        for at, step in enumerate(steps)
+    ]

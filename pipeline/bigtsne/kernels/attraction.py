@@ -62,7 +62,7 @@ def attract_any(shared: Any, graph: Any, base: int, table: Any, dof: float, scal
             there, square = table[columns[e]], 0.0
             for f in range(len(force)):
                 square += (here[f] - there[f]) ** 2
-            w = scales[0] / WEIGHT_SCALE * from_half(weights[e]) * dof / (dof + square)
+            w = scales[0] / WEIGHT_SCALE * from_half(weights[e]) / (1 + square / dof)
             for f in range(len(force)):
                 force[f, base + i] += w * (here[f] - there[f])
 
@@ -82,7 +82,9 @@ def divergence(graph: Any, base: int, table: Any, dof: float, squares: Any) -> A
                     square += (here[f] - there[f]) * (here[f] - there[f])
                 squares[j] = square
             p = where(first(end - e), load(weights, e) * (1 / WEIGHT_SCALE), 0.0)
-            costs += p * (log2(p + 1e-30) + dof * log2(1.0 + load(squares, 0) * (1 / dof)))
+            apart = load(squares, 0)
+            surprise = apart * np.log2(np.e) if dof == np.inf else dof * log2(1.0 + apart * (1 / dof))
+            costs += p * (log2(p + 1e-30) + surprise)
             masses += p
         cost, mass = cost + total(costs), mass + total(masses)
     return cost * np.log(2.0), mass

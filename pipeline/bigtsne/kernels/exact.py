@@ -11,7 +11,7 @@ from bigtsne.kernels.team import Team, ticket
 
 
 @kernel
-def _repel(shared: Any, y: Any, dof: Any, force: Any, sums: Any, scratch: Any) -> None:
+def _repel(shared: Any, y: Any, dof: Any, masses: Any, force: Any, sums: Any, scratch: Any) -> None:
     rows, stride = len(sums), y.shape[1]
     while True:
         i = claim(shared)
@@ -25,6 +25,8 @@ def _repel(shared: Any, y: Any, dof: Any, force: Any, sums: Any, scratch: Any) -
                 square += gap * gap
             w, u = similarity(square, dof)
             w = where(first(rows - j) & ~(first(i - j + 1) & ~first(i - j)), w, 0.0)
+            if masses is not None:
+                w *= load(masses, j)
             kernel_sum += w
             store(scratch, j, w * u)
         sums[i] = total(kernel_sum)
@@ -35,8 +37,13 @@ def _repel(shared: Any, y: Any, dof: Any, force: Any, sums: Any, scratch: Any) -
             force[f, i] = total(push)
 
 
-def repel_exactly(y: Array, rows: int, dof: float, force: Array, team: Team) -> float:
-    """Write sum(w u (y_i - y_j)) to `force` and return the sum of w over all pairs. Arrays are axis by row."""
-    sums, shared = np.empty(rows), ticket()
-    team.each(lambda _: _repel(shared, y, kernel_dof(dof), force, sums, np.empty(y.shape[1], f4)))
+def repel_exactly(
+    y: Array, rows: int, dof: float, force: Array, team: Team, masses: Array | None = None, sums: Array | None = None
+) -> float:
+    """Write sum(w u (y_i - y_j)) to `force` and return the sum of w over all pairs. Arrays are axis by row.
+
+    Each w is multiplied by the mass of row j, if there are `masses`. `sums` gets the sum for each row.
+    """
+    sums, shared = np.empty(rows) if sums is None else sums, ticket()
+    team.each(lambda _: _repel(shared, y, kernel_dof(dof), masses, force, sums, np.empty(y.shape[1], f4)))
     return float(sums.sum())

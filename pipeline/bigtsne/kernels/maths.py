@@ -8,7 +8,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from bigtsne.kernels.compiler import helper
-from bigtsne.kernels.lanes import maximum, truncate, widen
+from bigtsne.kernels.lanes import maximum, splat, truncate, widen
 
 Array = NDArray[Any]
 f4 = np.float32
@@ -49,7 +49,7 @@ def from_half(bits: Any) -> Any:
 
 
 def similarity(square: Any, dof: Any) -> Any:
-    """(w, u) at a squared distance: u = 1 / (1 + d^2 / dof) and w = u^dof. `None` is a faster dof of 1."""
+    """(w, u) at a squared distance: u = 1 / (1 + d^2 / dof) and w = u^dof. `kernel_dof` gives the forms of dof."""
 
 
 @overload(similarity, jit_options={"forceinline": True, "_nrt": False})
@@ -62,17 +62,20 @@ def _similarity(square, dof):  # type: ignore[no-untyped-def]
         u = dof / (dof + square)
         return exp2(log2(u) * dof), u
 
-    return cauchy if isinstance(dof, types.NoneType) else student
+    def gaussian(square, dof):  # type: ignore[no-untyped-def]
+        return exp2(square * -np.log2(np.e)), splat(1.0)
+
+    return cauchy if isinstance(dof, types.NoneType) else gaussian if isinstance(dof, types.Boolean) else student
 
 
 def log_kernel(square: Array, dof: float) -> Array:
     """log(w), in NumPy."""
-    return -dof * np.log1p(square / dof)
+    return -square if dof == np.inf else -dof * np.log1p(square / dof)
 
 
-def kernel_dof(dof: float) -> np.float32 | None:
-    """The form in which kernels take dof."""
-    return None if dof == 1 else f4(dof)
+def kernel_dof(dof: float) -> np.float32 | bool | None:
+    """The form in which kernels take dof. Its type chooses their code: None for 1, and True for infinity."""
+    return None if dof == 1 else True if dof == np.inf else f4(dof)
 
 
 def padded(count: int) -> int:

@@ -199,13 +199,6 @@ def compose(
     return figure
 
 
-def check_format(path: Path) -> None:
-    if path.suffix.lower() not in FORMATS:
-        raise InputError(f"cannot draw to {path}; the name must end in one of {' '.join(FORMATS)}")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder")
-
-
 def save(figure: Figure, path: Path) -> None:
     quick: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if path.suffix.lower() == ".png" else {}
     with replacing(path) as partial:

@@ -62,9 +62,12 @@ def _symmetrise(job: Job, number: int) -> None:
     incoming = [(i * height, _letter(box, box.segment_index("words")[number])) for i, box in enumerate(boxes)]
     job.check()
     graph = symmetrise(len(job.layout.partition(number)), outgoing, [mail for mail in incoming if len(mail[1])])
-    record = {**own.record(), "edges": int(graph.offsets[-1])}
+    commit_graph(job.part(GRAPH, number), graph, own.record())
+
+
+def commit_graph(part: Part, graph: Graph, record: dict[str, Any]) -> None:
     arrays = graph._replace(weights=graph.weights.view(np.float16))._asdict()
-    job.part(GRAPH, number).commit(record, mass=row_sums(graph), **arrays)
+    part.commit({**record, "edges": int(graph.offsets[-1])}, mass=row_sums(graph), **arrays)
 
 
 def load_graph(part: Part) -> Graph:

@@ -10,7 +10,7 @@ from bigtsne.kernels.team import Team
 from bigtsne.sources.base import stack
 from bigtsne.stages.affinities import in_input_units, weigh
 from bigtsne.stages.job import Job
-from bigtsne.stages.optimize import best_descent, principal_components
+from bigtsne.stages.optimize import best_descent, fitted_ids, principal_components
 from bigtsne.stages.partition import ROWS
 from bigtsne.stages.pilot import TRUTH
 from bigtsne.stages.scores import kept, map_neighbors, recall, true_neighbors
@@ -78,7 +78,7 @@ def _label_errors(labels: Labels, order: Array, judged: Array, truth: Array, nea
 def _history(job: Job, order: Array) -> tuple[Array | None, list[tuple[int, Array, Array]]]:
     if job.layout.updating:
         return None, []
-    part, rows = best_descent(job), order[:: frame_stride(len(order))]
+    part, rows = best_descent(job), order[fitted_ids(job)][:: frame_stride(job.layout.fitted)]
     return part.array("curve"), [
         (step, rows, y) for step, y in zip(part.array("shots"), part.array("frames"), strict=True)
     ]

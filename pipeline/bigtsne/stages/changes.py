@@ -6,7 +6,7 @@ from bigtsne.settings import flag_name
 from bigtsne.stages.job import Job
 from bigtsne.store.parts import Part
 from bigtsne.store.records import Record, find_record, metadata_key, write_record
-from bigtsne.store.run import EMBEDDING, LABELS, PICTURE, PREVIOUS
+from bigtsne.store.run import EMBEDDING, LABELS, LANDMARKS, PICTURE, PREVIOUS
 
 READING = ("key", "columns", "id", "bad_rows", "missing_chunks")  # these matter only through the rows that they give
 
@@ -58,12 +58,12 @@ def set_aside(job: Job, record: Record) -> str | None:
         place = f"{PREVIOUS}/{max(numbers, default=0) + 1}"
         objects.delete(place)
         write_record(objects, PREVIOUS, {})
-        for name in (EMBEDDING, LABELS):
+        for name in (EMBEDDING, LANDMARKS, LABELS):
             Part(objects, name).copy_to(Part(objects, f"{place}/{name}"))
         if PICTURE in objects.children():
             objects.copy(PICTURE, objects, f"{place}/{PICTURE}")
         write_record(objects, place, record, durable=True)
     same_rows = record["digests"]["input"] == job.digests["input"]
-    for key in (metadata_key(EMBEDDING), EMBEDDING, PICTURE, *(() if same_rows else (LABELS,))):
+    for key in (metadata_key(EMBEDDING), EMBEDDING, LANDMARKS, PICTURE, *(() if same_rows else (LABELS,))):
         objects.delete(key)
     return place

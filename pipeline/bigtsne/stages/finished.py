@@ -1,6 +1,5 @@
 """A finished run as a job again, so that the stages' own readers open what it keeps."""
 
-import json
 from typing import Any
 
 from bigtsne.errors import InputError
@@ -8,7 +7,6 @@ from bigtsne.kernels.maths import Array
 from bigtsne.settings import Settings
 from bigtsne.stages.job import Job
 from bigtsne.stages.layout import Layout
-from bigtsne.stages.survey import SURVEY
 from bigtsne.stages.table import input_order
 from bigtsne.store import run as stored
 from bigtsne.store.arrays import read_array
@@ -29,8 +27,3 @@ def reopen(objects: Objects) -> Job:
 def map_points(job: Job) -> Array:
     """The map in cell order, without the skipped rows."""
     return read_array(job.objects, stored.EMBEDDING).take(input_order(job), 0)
-
-
-def input_columns(job: Job) -> dict[str, Any]:
-    """The `names` of the columns that were mapped, or None, and the `scales` that some were recorded on."""
-    return json.loads(job.part(SURVEY).array("columns").tobytes())

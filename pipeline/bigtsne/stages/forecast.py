@@ -28,6 +28,11 @@ def edges(layout: Layout) -> float:
     return layout.linked * min((2 if layout.supplied else EDGES_PER_NEIGHBOR) * layout.kept, layout.rows - 1)
 
 
+def fitted_edges(layout: Layout) -> float:
+    """Of the P that the descent sees."""
+    return layout.fitted * min(layout.walks / 2, layout.fitted) if layout.landmarking else edges(layout)
+
+
 def graph_bytes(layout: Layout) -> float:
     return 6 * edges(layout) + 12 * layout.rows
 
@@ -40,7 +45,8 @@ def descent_bytes(layout: Layout, threads: int) -> int:
     """The optimiser's memory apart from P: its state, and the larger of the tree and the mesh."""
     axes, spectral = max(layout.settings.dims, 2), layout.start == "spectral"
     held = layout.updating * int(40 * edges(layout) + layout.rows * (24 + 16 * axes))  # P is held, and cut up
-    return layout.rows * (12 + 20 * axes + 26 + 8 * axes + 160 * axes * spectral) + held + (24 + threads) * MIB
+    held += layout.landmarking * layout.rows * 8 * axes  # the start is chosen from every row's
+    return layout.fitted * (12 + 20 * axes + 26 + 8 * axes + 160 * axes * spectral) + held + (24 + threads) * MIB
 
 
 def _partition_bytes(layout: Layout) -> float:
@@ -81,10 +87,11 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
     sample, judged = min(layout.sample_rows, n) * layout.width, layout.judged_rows
     basis = wide * (wide if layout.pca_passes == 1 else layout.width + 30)
     height, probed = min(layout.partition_rows, n), min(n, 400 * n**0.22 * max(k / 90, 1))
-    plan = joining(40, layout.settings) if layout.updating else phases(n, layout.settings, bool(layout.lineage))
-    pulls = sum(phase.steps * (edges(layout) if phase.edges == ALL else n * phase.edges) for phase in plan)
-    push = 4e-10 * n if layout.settings.theta == 0 else 1.5e-7 if dims == 3 else 2e-8
-    state, m = 4 * n * (2 * max(dims, 2) + 1), layout.linked
+    fitted, landmark_values = layout.fitted, layout.fitted * width
+    plan = joining(40, layout.settings) if layout.updating else phases(fitted, layout.settings, bool(layout.lineage))
+    pulls = sum(phase.steps * (fitted_edges(layout) if phase.edges == ALL else fitted * phase.edges) for phase in plan)
+    push = 4e-10 * fitted if layout.settings.theta == 0 else 1.5e-7 if dims == 3 else 2e-8
+    state, m = 4 * fitted * (2 * max(dims, 2) + 1), layout.linked
     return {
         "survey": Cost(layout.blocks, reading, 2 + 2e-9 * values, n * source.row_bytes * source.sequential),
         "moments": Cost(layout.blocks, reading, 6e-9 * values, 16 * wide * layout.blocks, 2),
@@ -139,11 +146,24 @@ def costs(layout: Layout, source: Source, threads: int) -> dict[str, Cost]:
         "graph": Cost(layout.partitions, 24 * height * k, 2e-8 * m * k, graph_bytes(layout), 4),
         "judged": Cost(layout.partitions, reading, 2e-8 * values, 48 * judged, 2),
         "summary": Cost(1, MIB, 0),
+        "landmarks": Cost(1, cells + 24 * landmark_values + 8 * n, 2e-9 * n * width, 4 * landmark_values, 5),
+        "landmark_cells": Cost(1, landmark_values, 0, 0, 4),
+        "walks": Cost(
+            1,
+            68 * n + 40 * fitted_edges(layout) + min(threads, 8) * height * (24 * k + 900),
+            n * (5e-7 + 6e-9 * layout.walks),
+            6 * fitted_edges(layout),
+            4,
+        ),
+        "placed": Cost(
+            layout.buckets, cells + 64 * MIB + 64 * fitted + 8192 * (32 * k + 24 * width), 8e-6 * n, 4 * n * dims
+        ),
         "projected": Cost(layout.buckets, 5 * bucket, 1e-9 * n * width, 4 * n * dims),
         "descent": Cost(
             layout.settings.restarts,
-            descent_bytes(layout, threads) + 2 * _partition_bytes(layout),
-            layout.settings.restarts * (6e-10 * pulls + push * n * sum(phase.steps for phase in plan)),
+            descent_bytes(layout, threads)
+            + 2 * (6 * fitted_edges(layout) if layout.landmarking else _partition_bytes(layout)),
+            layout.settings.restarts * (6e-10 * pulls + push * fitted * sum(phase.steps for phase in plan)),
             3 * state + 4 * n * dims * layout.settings.restarts,
             10,
         ),
@@ -189,7 +209,7 @@ def forecast(layout: Layout, steps: list[Any], table: dict[str, Cost], capacity:
         width = 1 if step.large else max(min(capacity.slots, cost.parts, int(capacity.large.memory // cost.memory)), 1)
         memory, disk = cost.memory * width, cost.disk
         if step.name == "descent":
-            memory = max(min(memory + graph_bytes(layout), capacity.large.memory), memory)
+            memory = max(min(memory + graph_bytes(layout) * (not layout.landmarking), capacity.large.memory), memory)
         if step.name == "neighbors" and not keeps_neighbors(layout):
             disk *= min(wave(capacity) / cost.parts, 1)
         files = cost.parts * (2 + 3 * cost.arrays) + 2

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import json
 from typing import Any, NamedTuple
 
 from bigtsne.errors import InputError
@@ -10,9 +11,24 @@ from bigtsne.sources import open_source
 from bigtsne.sources.annotated import OBS_NAMES
 from bigtsne.sources.base import Source
 from bigtsne.sources.labels import label_columns
-from bigtsne.stages.finished import input_columns
 from bigtsne.stages.job import Job
+from bigtsne.stages.layout import Layout
+from bigtsne.stages.survey import SURVEY
 from bigtsne.store.run import read_run
+
+
+class Origin(NamedTuple):
+    """How a run read its input."""
+
+    layout: Layout
+    label_columns: list[str]
+    names: list[str] | None  # of the columns that were mapped
+    scales: dict[str, str]  # on which some of them were recorded
+
+
+def origin_of(run: Job) -> Origin:
+    columns = json.loads(run.part(SURVEY).array("columns").tobytes())
+    return Origin(run.layout, read_run(run.objects)["label_columns"], **columns)
 
 
 class Inherited(NamedTuple):
@@ -61,20 +77,20 @@ def _line_up(source: Source, settings: Settings, names: list[str], reserved: lis
     return dataclasses.replace(settings, columns=tuple(str(at) if "," in name else name for name, at in places))
 
 
-def inherit(run: Job, data: Any, labels: Any, settings: Settings, given: dict[str, Any]) -> Inherited:
+def inherit(run: Origin, data: Any, labels: Any, settings: Settings, given: dict[str, Any]) -> Inherited:
     """`settings` are the run's, with those `given` in their place. Inherited labels that the input lacks are left."""
-    theirs, columns = read_run(run.objects)["label_columns"], input_columns(run)
+    theirs = run.label_columns
     reserved = [*label_columns(labels), *(name for name in theirs if "columns" not in given)]
     source, settings = _open(data, settings, given, reserved)
     if settings.id and "id" not in given and not _has(source, settings.id):
         settings = dataclasses.replace(settings, id=None)
-    if columns["names"] and source.names and "columns" not in given:
-        settings = _line_up(source, settings, columns["names"], [*reserved, *filter(None, [settings.id])])
+    if run.names and source.names and "columns" not in given:
+        settings = _line_up(source, settings, run.names, [*reserved, *filter(None, [settings.id])])
     if source.width != run.layout.input_width:
         wanted = "a column for each of its rows" if run.layout.supplied else f"{run.layout.input_width:,}"
         raise InputError(f"{source.name} has {source.width:,} columns, and the run needs {wanted}")
-    for ours, old in zip(source.column_names() or (), columns["names"] or (), strict=False):
-        if ours in source.scales and columns["scales"].get(old, repr(source.scales[ours])) != repr(source.scales[ours]):
+    for ours, old in zip(source.column_names() or (), run.names or (), strict=False):
+        if ours in source.scales and run.scales.get(old, repr(source.scales[ours])) != repr(source.scales[ours]):
             raise InputError(f'"{ours}" has another gain or log scale in {source.name} than in the run')
     unasked = labels is None or (isinstance(labels, list | tuple) and not labels)
     return Inherited(source, settings, [name for name in theirs if _has(source, name)] if unasked else labels)

@@ -41,6 +41,20 @@ class Layout:
     def updating(self) -> bool:
         return self.lineage == "update"
 
+    @property
+    def landmarking(self) -> bool:
+        return bool(self.settings.landmarks) and not self.updating
+
+    @property
+    def fitted(self) -> int:
+        """Rows in the descent."""
+        return (self.landmarking and self.settings.landmarks) or self.rows
+
+    @property
+    def walks(self) -> int:
+        """From each landmark. All of them together take about this many steps for each row."""
+        return min(max((1 << 28) // self.rows, 256), 2048)
+
     @classmethod
     def of(cls, source: Source, settings: Settings) -> "Layout":
         """As far as it can be known before the survey."""
@@ -100,7 +114,7 @@ class Layout:
             return math.ceil(self.filled)
         if self.supplied and self.sparse and not self.scales:
             return min(s.neighbors or self.longest, self.longest)
-        usual = self.rows if s.theta == 0 and s.scales else int(3 * max(s.scales, default=5))
+        usual = self.rows if s.theta == 0 and s.scales and not s.landmarks else int(3 * max(s.scales, default=5))
         return min(s.neighbors or usual, self.rows - 1, self.longest if self.supplied else self.rows)
 
     @property
@@ -173,8 +187,12 @@ class Layout:
             raise InputError(f"the input has {self.input_rows:,} rows, and the limit is {MOST_ROWS:,}")
         if self.supplied and self.input_width != rows:
             raise InputError(f"--kind {s.kind} needs a square matrix, and the input is {rows:,} x {self.input_width:,}")
-        if s.theta == 0 and rows > MOST_EXACT_ROWS:
-            raise InputError(f"--theta 0 is exact t-SNE, for at most {MOST_EXACT_ROWS:,} rows; the input has {usable}")
+        if self.fitted > rows:
+            raise InputError(f"--landmarks is {self.fitted:,}, and the input has {usable}")
+        if s.theta == 0 and self.fitted > MOST_EXACT_ROWS:
+            what = "--dof inf is SNE with exact forces" if s.dof == math.inf else "--theta 0 is exact t-SNE"
+            found = f"--landmarks is {self.fitted:,}" if self.landmarking else f"the input has {usable}"
+            raise InputError(f"{what}, for at most {MOST_EXACT_ROWS:,} rows; {found}")
         if max(self.scales, default=0) > rows - 1:
             raise InputError(
                 f"a perplexity of {max(s.scales):g} is too high for {usable}; the largest allowed is {rows - 1}"

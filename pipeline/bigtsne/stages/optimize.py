@@ -13,6 +13,7 @@ from bigtsne.stages.descending import descend
 from bigtsne.stages.forecast import descent_bytes
 from bigtsne.stages.job import Job, Step, fingerprint, settings_named
 from bigtsne.stages.join import join
+from bigtsne.stages.landmarks import LANDMARKS, WALKS, landmark_ids
 from bigtsne.stages.layout import Layout
 from bigtsne.stages.match import MATCH
 from bigtsne.stages.partition import REGIONS, ROWS
@@ -48,26 +49,32 @@ def _project(job: Job, bucket: int) -> None:
     job.part(PROJECTED, bucket).commit(points=principal_components(job, bucket, job.settings.dims))
 
 
+def fitted_ids(job: Job) -> Array | slice:
+    """The rows of the descent."""
+    return landmark_ids(job) if job.layout.landmarking else slice(None)
+
+
 def _first_points(job: Job, seed: int, mass: Array, edges: Edges) -> Array:
     settings, rng = job.settings, np.random.default_rng(seed)
+    fitted = fitted_ids(job)
     if job.layout.start == "given":
-        points = given_start(job).array("points")[input_order(job)]
+        points = given_start(job).array("points")[input_order(job)[fitted]]
         # Copies would stay together for ever, and a flat start would stay flat.
         return points + rng.standard_normal(points.shape, f4) * f4(start.SPREAD * start.JITTER / 10)
     if job.parts(PROJECTED):
-        points = start.settle(np.concatenate([part.array("points") for part in job.parts(PROJECTED)]), rng)
+        points = start.settle(np.concatenate([part.array("points") for part in job.parts(PROJECTED)])[fitted], rng)
     else:
         points = rng.standard_normal((len(mass), settings.dims), f4) * f4(start.SPREAD)
     return start.settle(start.spectral(points, mass, edges), rng) if job.layout.start == "spectral" else points
 
 
 def _fit(job: Job, folder: str, restart: int, team: Team) -> tuple[Record, dict[str, Array]]:
-    layout, parts, seed = job.layout, job.parts(GRAPH), job.settings.seed + restart
-    starts = [*range(0, layout.rows, layout.partition_rows), layout.rows]
+    layout, parts, seed = job.layout, job.parts(WALKS) or job.parts(GRAPH), job.settings.seed + restart
+    starts = [*range(0, layout.rows, layout.partition_rows)[: len(parts)], layout.fitted]
     stored = StoredGraph(lambda at: load_graph(parts[at]), starts, [part.record()["edges"] for part in parts])
     edges = Edges(stored, seed, job.share.memory - descent_bytes(layout, team.size), team)
     mass, saved = np.concatenate([part.array("mass") for part in parts]), Checkpoints(job.objects, folder)
-    plan = phases(layout.rows, job.settings, refit=True) if layout.lineage else None
+    plan = phases(layout.fitted, job.settings, refit=True) if layout.lineage else None
     descent = descend(job, saved, lambda: _first_points(job, seed, mass, edges), mass, edges, team, plan, restart)
     kl = descent.cost()
     return {"kl": kl, "steps": descent.step}, {"points": descent.points(), **descent.history.close(kl)}
@@ -75,7 +82,7 @@ def _fit(job: Job, folder: str, restart: int, team: Team) -> tuple[Record, dict[
 
 def _descend(job: Job, restart: int) -> None:
     folder = f"{job.folder(DESCENT)}/checkpoints{restart}"
-    with Team(threads_for(job.layout.rows, job.settings, job.share.threads)) as team:
+    with Team(threads_for(job.layout.fitted, job.settings, job.share.threads)) as team:
         if job.layout.updating:
             record, points = join(job, folder, team)
             record["kl"], arrays = sampled_kl(job, points, team), {"points": points}
@@ -94,7 +101,16 @@ def _projected_parts(layout: Layout) -> int:
 
 
 _SHAPE = settings_named(
-    "dof", "exaggeration", "schedule", "iterations", "early_exaggeration", "learning_rate", "theta", "seed"
+    "dof",
+    "exaggeration",
+    "schedule",
+    "iterations",
+    "early_exaggeration",
+    "learning_rate",
+    "theta",
+    "seed",
+    "early_compression",
+    "jitter",
 )
 PROJECTED = Step("optimize", "projected", _project, _projected_parts, (REGIONS, ROWS), depends=settings_named("dims"))
 DESCENT = Step(
@@ -102,7 +118,7 @@ DESCENT = Step(
     "descent",
     _descend,
     lambda layout: layout.settings.restarts,
-    (ROWS, MATCH, TRUTH, GRAPH, PROJECTED),
+    (ROWS, MATCH, TRUTH, GRAPH, LANDMARKS, WALKS, PROJECTED),
     depends=lambda job: (_SHAPE(job), job.settings.dims, _start_digest(job) or job.settings.init),
     frees=(PROJECTED,),
     large=True,

@@ -27,7 +27,7 @@ from bigtsne.stages.neighbors import NEIGHBORS
 from bigtsne.stages.optimize import given_start
 from bigtsne.stages.request import Request
 from bigtsne.store import run as stored
-from bigtsne.store.arrays import raw, read_array
+from bigtsne.store.arrays import raw, read_array, write_array
 from bigtsne.store.labels import stored_labels, write_columns
 from bigtsne.store.lease import Lease, latest
 from bigtsne.store.objects import Objects
@@ -226,6 +226,8 @@ class Pipeline:
             driver.build(FINISH, lambda part: part.array(stored.EMBEDDING))
             Part(objects, stored.EMBEDDING).discard()
             Part(objects, f"{job.part(FINISH).path}/{stored.EMBEDDING}").copy_to(Part(objects, stored.EMBEDDING))
+        if job.layout.landmarking:
+            write_array(objects, stored.LANDMARKS, driver.build(FINISH, lambda part: part.array(stored.LANDMARKS)))
         if png is not None:
             objects.put(stored.PICTURE, png.data)
         self._tidy(job)
@@ -256,10 +258,13 @@ class Pipeline:
 class GraphOnly(Pipeline):
     """The stages up to P. The run is left paused, for a job that has the optimiser's worker."""
 
+    job: Job  # afterwards, for reading them
+
     def _goals(self, objects: Objects) -> tuple[Step, ...]:
         return SUMMARY, JUDGED
 
     def _work(self, driver: Driver) -> None:
         self._graph(driver)
         driver.build(JUDGED, Part.exists)
+        self.job = driver.job.but(stop=None)
         self._save(state="done" if self.record.get("work") else "paused")

@@ -36,13 +36,15 @@ def probing_of(job: Job, table: Table) -> Probing:
     return Probing(others if plan["engine"] == "exact" else min(plan["probes"], others), plan.get("wariness", 0.0))
 
 
-def place_rows(job: Job, table: Table, field: Field, rows: Any, dense: Array, k: int) -> Array:
+def place_rows(
+    job: Job, table: Table, field: Field, rows: Any, dense: Array, k: int, scales: tuple[float, ...]
+) -> Array:
     """Places for prepared rows, given the table and the field of the rows that the map holds."""
     homes = table.homes(dense)
     order = np.argsort(homes, kind="stable")
     rows, dense, homes = rows[order], dense[order], homes[order]
     found = engines.scan_strangers(table, rows, dense, homes, k, probing_of(job, table))
-    p, out = weigh(found.square, job.layout.scales)[0], np.empty((len(order), job.settings.dims), f4)
+    p, out = weigh(found.square, scales)[0], np.empty((len(order), job.settings.dims), f4)
     out[order] = field.place(np.arange(len(p) + 1) * k, found.ids.ravel(), p.ravel(), job.settings.exaggeration)
     return out
 
@@ -109,7 +111,7 @@ def _task(job: Job, share: Share, item: tuple[int, int, Any]) -> Array:
         if (new := originals < 0).any():
             dense = dense[new]
             rows = dense if real is None else real[new]
-            out[mapped[new]] = place_rows(job, open_table(job), field, rows, dense, job.layout.kept)
+            out[mapped[new]] = place_rows(job, open_table(job), field, rows, dense, job.layout.kept, job.layout.scales)
     return out
 
 

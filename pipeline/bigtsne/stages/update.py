@@ -13,7 +13,7 @@ from bigtsne.sources.base import BATCH_ROWS
 from bigtsne.stages.driver import Driver, in_order
 from bigtsne.stages.finish import DRAWING, FINISH
 from bigtsne.stages.finished import reopen
-from bigtsne.stages.inherit import inherit, is_bare
+from bigtsne.stages.inherit import inherit, is_bare, origin_of
 from bigtsne.stages.job import Job, fingerprint
 from bigtsne.stages.match import MATCH
 from bigtsne.stages.optimize import DESCENT, given_start
@@ -25,7 +25,18 @@ from bigtsne.store.records import Record
 from bigtsne.store.run import read_run
 
 # Rows placed under other values of these would not belong on the map.
-SHAPING = ("arcsinh", "standardize", "pca", "metric", "perplexity", "affinity", "neighbors", "dof", "exaggeration")
+SHAPING = (
+    "arcsinh",
+    "standardize",
+    "pca",
+    "metric",
+    "perplexity",
+    "affinity",
+    "neighbors",
+    "dof",
+    "exaggeration",
+    "landmarks",
+)
 MOST_TURNOVER, MOST_UNFAMILIAR = 0.25, 0.01  # shares of the rows since the last full fit, before a refit is due
 
 
@@ -50,7 +61,7 @@ def update_request(
             raise InputError(
                 f"{flag_name(name)} differs from that of {parent.objects.address}; leave it out or {remedy}"
             )
-    source, found, labels = inherit(parent, data, labels, settings, given)
+    source, found, labels = inherit(origin_of(parent), data, labels, settings, given)
     if settings.id and not found.id and not is_bare(source):
         raise InputError(f"the run's rows are named by {settings.id!r}, which {source.name} lacks; give --id")
     if found.id and not stored_ids(parent.objects):
@@ -58,7 +69,7 @@ def update_request(
     _check_loss(parent.layout.rows - source.rows, parent, resources)
     request = request_for(source, data, found, resources, labels)
     digests = {"parent": fingerprint(parent.folder(FINISH)), **({"refit": "yes"} if refit else {})}
-    layout = dataclasses.replace(request.layout, lineage="update")
+    layout = dataclasses.replace(request.layout, lineage="update").check()
     return dataclasses.replace(
         request, layout=layout, parent=parent.objects, digests=digests, donor=request.donor or parent.objects
     )
@@ -138,7 +149,8 @@ class Update(Pipeline):
             points = np.zeros((job.layout.input_rows, job.settings.dims), np.float32)
             points[input_order(job)] = placing.build(DESCENT, lambda part: part.array("points"))
             # A map's size is the slowest thing to converge, so it gets the room for its added rows at once.
-            growth = (job.layout.rows / self._past["fitted_rows"]) ** (1 / max(job.settings.dims, 2))
+            more = 1 if job.layout.landmarking else job.layout.rows / self._past["fitted_rows"]
+            growth = more ** (1 / max(job.settings.dims, 2))
             given_start(job).commit(points=points * np.float32(min(growth, 2)))
             self.monitor.restart("neighbors", "affinities", "optimize")
         return driver

@@ -16,6 +16,7 @@ EMBEDDING, PICTURE, LABELS, WORK, PREVIOUS, PROGRESS = (
     "previous",
     "progress",
 )
+LANDMARKS = "landmarks"
 SLURM, KEEPER, WORKERS = "slurm", "slurm/keeper", "slurm/workers"  # each has one writer
 STAGES = ("ingest", "partition", "neighbors", "affinities", "optimize", "finish")
 

@@ -1,14 +1,17 @@
 """The viewer's answers: images, legends, single rows and selections."""
 
+import contextlib
 import csv
 import functools
 import io
+import threading
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from bigtsne.errors import BigTSNEError
 from bigtsne.outputs.colours import LEVELS, Colouring, as_hex, colouring
 from bigtsne.outputs.export import as_cell
 from bigtsne.outputs.picture import as_png
@@ -22,7 +25,17 @@ Pair = tuple[int, int]
 class Scene:
     def __init__(self, title: str, embedding: Array, ids: Lookup | None, labels: dict[str, Lookup]) -> None:
         self._title, self._axes, self._ids, self._labels = title, axes_of(embedding), ids, list(labels.items())
-        self._colours = functools.lru_cache(3)(self._colouring)
+        self._known, self._lock = functools.lru_cache(3)(self._colouring), threading.Lock()
+        threading.Thread(target=self._warm, daemon=True).start()
+
+    def _warm(self) -> None:
+        """While the browser loads the page. A fault shows when it asks."""
+        with contextlib.suppress(BigTSNEError):
+            self.image((0, 1), 0 if self._labels else -1, Window(0, 1, 0, 1, 1, 1))
+
+    def _colours(self, label: int) -> Colouring:
+        with self._lock:
+            return self._known(label)
 
     def _colouring(self, label: int) -> Colouring:
         return colouring(self._axes.shape[1], self._labels[label][1].labels() if label >= 0 else None)
