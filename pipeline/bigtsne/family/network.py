@@ -34,7 +34,7 @@ class Network(nn.Module):
         rows = ((rows - self.middle) / self.spread).clamp_(-FARTHEST, FARTHEST)
         *inner, last = self.layers
         for layer in inner:
-            rows = nn.functional.silu(layer(rows))
+            rows = nn.functional.silu(layer(rows), inplace=not torch.is_grad_enabled())
         return last(rows) * REACH
 
     def centre_on(self, rows: Array) -> None:
