@@ -30,3 +30,10 @@ def test_format_1_opens(first):
 def test_format_1_lends_its_graph(tmp_path, first):
     bigtsne.run(X.astype(float), tmp_path / "new", perplexity=4, seed=1, reuse=first.path, listener=(steps := Steps()))
     assert "descent" in steps.ran and "graph" not in steps.ran
+
+
+def test_format_1_is_projected_onto_updated_and_reported(tmp_path, first):
+    np.testing.assert_array_equal(first.project(X), first.embedding)
+    newer = bigtsne.update(first, np.vstack([X, X[:3] + 0.1]), tmp_path / "new")
+    np.testing.assert_array_equal(newer.embedding[:24], first.embedding)
+    assert first.report(tmp_path / "report.html")["label_error"] == {"map": 0, "input": 0}

@@ -104,7 +104,7 @@ def _densest(x: Array, y: Array) -> tuple[float, float]:
     """A category in two pieces has nothing at its middle, so its name goes where most of it is."""
     points = np.column_stack([x, y])[:: max(len(x) // 400, 1)]
     square = np.square(points[:, None] - points).sum(2)
-    return tuple(points[np.partition(square, len(points) // 4, 1)[:, len(points) // 4].argmin()].tolist())
+    return tuple(points[np.median(square, axis=1).argmin()].tolist())
 
 
 def name_clusters(ax: Any, x: Array, y: Array, colours: Colouring, pen: Pen) -> None:
