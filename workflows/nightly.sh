@@ -48,9 +48,12 @@ attempt() {
 [[ -d $work ]] && resuming=yes || resuming=no
 attempt "$@"
 if [[ $status == 2 && $resuming == yes ]]; then
-    echo "nightly: discarding the unfinished run, and starting again" >&2
-    rm -rf -- "$work"
+    echo "nightly: the unfinished run cannot resume; starting again" >&2
+    rm -rf -- "$own/aside"
+    mv -T -- "$work" "$own/aside"
     attempt "$@"
+    [[ -d $work ]] || mv -T -- "$own/aside" "$work" # the fault lay elsewhere, as in a missing input
+    rm -rf -- "$own/aside"
 fi
 [[ $status == 0 ]] || fail "$status" "no new map; latest stays as it was"
 

@@ -64,7 +64,8 @@ def update(
     from bigtsne.stages.update import Update, update_request
 
     parent = reopen(run.objects if isinstance(run, Run) else open_objects(run))
-    options = {name: value for name, value in options.items() if value is not None}
+    # An update starts from its parent's map, once. A nightly script may pass these all the same.
+    options = {name: v for name, v in options.items() if v is not None and name not in ("init", "restarts")}
     settings, resources = split_options(inherited_options(parent.settings, options))
     with time_limited(resources, stop) as stop:
         objects = destination(out, data, parent.objects.address)

@@ -45,7 +45,8 @@ def local_file(output: str | os.PathLike[str], suffixes: Sequence[str] = ()) -> 
 
 
 def check_outside(output: Path, run: str, record: Record) -> None:
-    for address in (run, *record["inputs"]):
+    """The record of projected rows also names the `reference` run's own inputs."""
+    for address in (run, *record["inputs"], *record.get("reference", ())):
         if Path(os.path.realpath(output)).is_relative_to(os.path.realpath(address)):
             raise InputError(f"{output} is part of the run or of its input; choose another place")
 
@@ -80,7 +81,7 @@ def _to_fcs(results: Results, source: Any, record: Record, folder: Path, force: 
     stems = [Path(part.address).stem + part.name.removeprefix(part.address).replace("#", "-") for part in source.parts]
     paths = [folder / f"{stem}.fcs" for stem in told_apart(stems)]
     for path in paths:
-        if os.path.realpath(path) in map(os.path.realpath, record["inputs"]):
+        if os.path.realpath(path) in map(os.path.realpath, [*record["inputs"], *record.get("reference", ())]):
             raise InputError(f"{path} is an input of the run; export to another folder")
         export.check_replaceable(path, force)
     maps = np.split(results.embedding(), np.cumsum([part.rows for part in source.parts]))

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import numbers
 import os
 from typing import Any, NamedTuple
 
@@ -13,10 +14,12 @@ from bigtsne.sources.annotated import OBS_NAMES
 from bigtsne.sources.base import BATCH_ROWS, Source, listing, match
 from bigtsne.sources.labels import gather_labels, is_file, label_columns
 from bigtsne.sources.memory import ArraySource
-from bigtsne.store.labels import Column, Labels, read_labels, stored_labels, write_columns
+from bigtsne.store.arrays import read_array
+from bigtsne.store.labels import Column, Labels, read_column, read_labels, stored_ids, stored_labels, write_columns
 from bigtsne.store.lease import Lease
 from bigtsne.store.objects import Bucket, Objects
 from bigtsne.store.records import Record
+from bigtsne.store.run import LANDMARKS
 
 
 class Held(NamedTuple):
@@ -46,48 +49,68 @@ def _is_feature(source: Source, name: str) -> bool:
     return not match(name, source.annotations()) or source.column_called(name) in (source.column_names() or ())
 
 
-def gather(record: Record, labels: Any) -> tuple[list[Column], set[str]]:
-    """(columns from names, files or arrays; the names of those that are measurements, so never categories)."""
+def gather(objects: Objects, record: Record, labels: Any) -> list[Column]:
+    """From names, files or arrays."""
+
+    def ids() -> Column | None:
+        return read_column(objects, entry) if (entry := stored_ids(objects)) else None
+
     rows = ArraySource(np.broadcast_to(0, (record["rows"], 1)))
     if not label_columns(labels):
-        return gather_labels(labels, rows), set()
+        return gather_labels(labels, rows, ids)
     source, wishes = exports.open_input(record), [labels] if isinstance(labels, str) else map(os.fspath, labels)
-    columns = [gather_labels(one, rows)[0] if is_file(one) else _in_input(source, record, one) for one in wishes]
-    return columns, {name for name in label_columns(labels) if _is_feature(source, name)}
+
+    def column(name: str) -> Column:
+        measured = {"measured": True, "arcsinh": record["settings"]["arcsinh"]} if _is_feature(source, name) else {}
+        return _in_input(source, record, name)._replace(about={"from_input": not measured, **measured})
+
+    return [gather_labels(one, rows, ids)[0] if is_file(one) else column(one) for one in wishes]
 
 
 def add_labels(objects: Objects, record: Record, labels: Any) -> list[str]:
-    columns, measured = gather(record, labels)
-    lease = Lease(objects)
+    columns, lease = gather(objects, record, labels), Lease(objects)
     try:
-        write_columns(objects, None, columns, first=False, measured=measured)
+        write_columns(objects, None, columns, first=False)
     finally:
         lease.release()
     return [column.name for column in columns]
 
 
+def landmark_columns(objects: Objects, record: Record) -> list[Column]:
+    if LANDMARKS not in objects.children():
+        return []
+    return [
+        Column("landmark", [np.bincount(read_array(objects, LANDMARKS), minlength=record["rows"]).astype(np.uint8)])
+    ]
+
+
+def _held(columns: list[Column]) -> dict[str, Held]:
+    if not columns:
+        return {}
+    write_columns(memory := Bucket(), None, columns)
+    return {entry["name"]: Held(memory, entry) for entry in stored_labels(memory)}
+
+
 def available(objects: Objects, record: Record, labels: Any) -> dict[str, Held]:
     """The labels given, which are not stored, and then the run's own."""
-    found = {}
-    if labels is not None and (isinstance(labels, os.PathLike) or len(labels)):
-        columns, measured = gather(record, labels)
-        write_columns(memory := Bucket(), None, columns, measured=measured)
-        found = {entry["name"]: Held(memory, entry) for entry in stored_labels(memory)}
-    return found | {
-        entry["name"]: Held(objects, entry) for entry in stored_labels(objects) if entry["name"] not in found
-    }
+    given = _held(gather(objects, record, labels))
+    own = {entry["name"]: Held(objects, entry) for entry in stored_labels(objects)}
+    return given | own | _held(landmark_columns(objects, record)) | own | given
 
 
 def choose(objects: Objects, record: Record, color: Any, labels: Any = None, numeric: bool = False) -> Labels | None:
     """`color` is a name, a file or values; by default the first labels, and False for none."""
     known = available(objects, record, labels)
-    if color is False or (color is None and not known):
+    if color is False or (color is None and not known.keys() - {"landmark"}):
         return None
+    color = str(color) if isinstance(color, numbers.Integral) else color
+    if color is not None and not isinstance(color, os.PathLike) and not len(color):
+        raise InputError("--color is empty; give the name of a label, or none")
     name = next(iter(known)) if color is None else match(color, list(known)) if isinstance(color, str) else None
     if name is None and isinstance(color, str) and color.lower() == "none":
         return None
     try:
-        held = known[name] if name else next(iter(available(objects, record, color).values()))
+        held = known[name] if name else next(iter(_held(gather(objects, record, color)).values()))
     except InputError as error:
         if not isinstance(color, str) or is_file(color):
             raise

@@ -38,6 +38,7 @@ def plot(
         exports.check_outside(path, objects.address, record)
     if depth and (dims < 3 or color is not None):
         raise InputError("--depth colours by the third axis, so it needs a 3-D map, and no --color")
+    limits = None if limits is None else (float(limits[0]), float(limits[1]))
     if limits and not -np.inf < limits[0] < limits[1] < np.inf:
         raise InputError(f"--limits is {limits[0]:g} to {limits[1]:g}; it must be two numbers, the lower first")
     axes = axes_of(embedding)

@@ -14,7 +14,7 @@ from bigtsne.outputs.export import Results
 from bigtsne.settings import PROJECT_OPTIONS, inherited_options, split_options
 from bigtsne.sources import addresses
 from bigtsne.sources.base import Array
-from bigtsne.sources.labels import gather_ids, gather_labels, label_columns
+from bigtsne.sources.labels import gather_ids, gather_labels
 from bigtsne.stages.finished import reopen
 from bigtsne.stages.inherit import inherit, origin_of
 from bigtsne.stages.monitor import Listener
@@ -47,8 +47,11 @@ def project(
         points = placed_batches(job, pool, listener, stop)
         if out is None:
             return np.concatenate(list(points))
-        ids, columns = gather_ids(source, settings.id), list(map(as_stored, gather_labels(labels, source)))
-        origin = {"inputs": addresses(data), "settings": settings.record(), "label_columns": label_columns(labels)}
+        ids, columns = (
+            gather_ids(source, settings.id),
+            list(map(as_stored, gather_labels(labels, source, lambda: gather_ids(source, settings.id)))),
+        )
+        origin = {"inputs": addresses(data), "reference": read_run(objects)["inputs"]}
         results = Results((source.rows, settings.dims), points, as_stored(ids) if ids else None, columns)
         exports.to_file(results, origin, objects.address, exports.local(out), resources.force, source)
     return None

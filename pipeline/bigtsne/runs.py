@@ -74,15 +74,11 @@ class Run:
         return read_array(self.objects, stored.LANDMARKS) if stored.LANDMARKS in self.objects.children() else None
 
     def _results(self) -> "Results":
-        import numpy as np
-
+        from bigtsne.labelling import landmark_columns
         from bigtsne.outputs.export import Results
-        from bigtsne.store.labels import Column
 
-        embedding, landmarks, (ids, labels) = self.embedding, self.landmarks, self._columns()
-        if landmarks is not None:
-            labels.append(Column("landmark", [np.bincount(landmarks, minlength=len(embedding)).astype(np.uint8)]))
-        return Results(embedding.shape, [embedding], ids, labels)
+        embedding, (ids, labels) = self.embedding, self._columns()
+        return Results(embedding.shape, [embedding], ids, labels + landmark_columns(self.objects, self.status))
 
     def _columns(self) -> tuple["Column | None", list["Column"]]:
         from bigtsne.store.labels import read_column, stored_ids, stored_labels

@@ -313,7 +313,9 @@ class Queue(_Options):
         None, _lines, "TEXT", "An sbatch option for the workers and their scheduler.", True
     )
     interface: str | None = option(None, str, "NAME", "The network for Dask, such as ib0. [default: SLURM's own]")
-    logs: str | None = option(None, os.fspath, "FOLDER", "For scripts, logs and keys. [default: RUN/slurm]")
+    logs: str | None = option(
+        None, os.fspath, "FOLDER", "Gets a folder of scripts, logs and keys. [default: in the run]"
+    )
 
 
 def as_flags(options: dict[str, Any]) -> list[str]:

@@ -6,6 +6,7 @@ import importlib.util
 import os
 import sys
 import threading
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -130,8 +131,10 @@ def submit(data: Any, out: str, queue: Queue, dry_run: bool, labels: Any = None,
     if resources.scheduler or resources.dashboard:
         raise InputError("submit starts a cluster of its own, with no dashboard; leave out --scheduler and --dashboard")
     objects = api.destination(out, data, settings.init if settings.given_start else None)
-    usual = objects.path(stored.SLURM) if isinstance(objects, Folder) else f"slurm-{objects.address.split('/')[-1]}"
-    folder, request = Path(queue.logs or usual).absolute(), make_request(data, settings, resources, labels)
+    own = f"slurm-{objects.address.split('/')[-1]}-{zlib.crc32(os.fsencode(objects.address)):08x}"
+    inside = isinstance(objects, Folder) and not queue.logs
+    folder = Path(objects.address, stored.SLURM) if inside else Path(queue.logs or "", own).expanduser().absolute()
+    request = make_request(data, settings, resources, labels)
     if {"%", "\\"} & set(str(folder)):
         raise InputError(f"SLURM cannot write logs in {folder}, which holds % or \\; give --logs another folder")
     scripts = _scripts(request, queue, data, objects.address, folder, {**options, "labels": labels})

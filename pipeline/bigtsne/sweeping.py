@@ -1,6 +1,7 @@
 """`sweep`: an ordinary run for each of several settings, from one neighbour search, and a contact sheet."""
 
 import dataclasses
+import functools
 import itertools
 import math
 import os
@@ -64,19 +65,25 @@ def _variants(options: dict[str, Any]) -> dict[str, Settings]:
     return {"_".join(f"{name}-{str(one.record()[name]).removesuffix('.0')}" for name in varied): one for one in every}
 
 
-def _requests(data: Any, labels: Any, options: dict[str, Any]) -> dict[str, Request]:
+def _requests(folder: Objects, data: Any, labels: Any, options: dict[str, Any]) -> dict[str, Request]:
     variants = _variants(options)
     resources = split_options({name: value for name, value in options.items() if name not in SWEPT})[1]
     first = make_request(data, next(iter(variants.values())), resources, labels)
     layouts = {name: Layout.of(first.source, settings).check() for name, settings in variants.items()}
     widest, requests = max(layout.k for layout in layouts.values()), {}
     shared = len({layout.scales for layout in layouts.values()}) > 1
+    ids = functools.partial(gather_ids, first.source, first.layout.settings.id)
     for name, layout in layouts.items():
-        if layout.k < widest and not layout.supplied:
-            layout = Layout.of(first.source, dataclasses.replace(layout.settings, search_neighbors=widest))
+        # A map of an earlier sweep, with other perplexities, keeps the search that it had.
+        earlier = (find_record(folder, name) or {}).get("settings") or {}
+        searched = earlier.get("search_neighbors", widest if layout.k < widest and not layout.supplied else None)
+        layout = Layout.of(
+            first.source,
+            dataclasses.replace(layout.settings, search_neighbors=layout.settings.search_neighbors or searched),
+        )
         columns: Any = {
-            "ids": gather_ids(first.source, layout.settings.id),
-            "labels": gather_labels(labels, first.source),
+            "ids": ids(),
+            "labels": gather_labels(labels, first.source, ids),
         }
         requests[name] = dataclasses.replace(first, layout=layout, lends_neighbors=shared, **columns)
     return requests
@@ -127,7 +134,7 @@ def sweep(
     Returns them by name, and writes sheet.png beside them. The other arguments are those of `bigtsne.run`.
     """
     folder, listener = _open_folder(out, data), listener or Listener()
-    requests = _requests(data, labels, stated_options(data) | options)
+    requests = _requests(folder, data, labels, stated_options(data) | options)
     first = next(iter(requests.values()))
     places = {name: api.destination(f"{folder.address}/{name}") for name in requests}
     listener.note(api.describe(first))
@@ -138,7 +145,7 @@ def sweep(
     ):
         lenders: dict[Any, Objects] = {}  # the run that holds each P
         for name, request in requests.items():
-            donor = lenders.get(request.layout.scales) or next(iter(lenders.values()), request.donor)
+            donor = lenders.get(request.layout.scales) or next(reversed(lenders.values()), request.donor)
             GraphOnly(dataclasses.replace(request, donor=donor), places[name], pool, _Named(listener, name), stop).run()
             lenders.setdefault(request.layout.scales, places[name])
 

@@ -115,3 +115,13 @@ def test_other_formats_on_s3(s3, tmp_path, name):
     writers[path.suffix](path)
     Bucket("s3://data").put(name, path.read_bytes())
     np.testing.assert_array_equal(table_of(f"s3://data/{name.partition('/')[0]}")[0], x)
+
+
+def test_sweep_update_project_and_plot(s3, tmp_path):
+    x = blobs(200)[0]
+    options = {"iterations": 20, "perplexity": 5}
+    run = bigtsne.sweep(x[:180], "s3://data/sweep", seed=[0, 1], **options)["seed-1"]
+    newer = bigtsne.update(run, x, "s3://data/newer")
+    here = bigtsne.update(bigtsne.run(x[:180], tmp_path / "run", seed=1, **options), x, tmp_path / "newer")
+    np.testing.assert_array_equal(newer.project(x), here.embedding)
+    assert newer.plot().axes and "sheet.png" in Bucket("s3://data/sweep").children()

@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bigtsne.descent.forces import MESH_SPACING, to_axes
+from bigtsne.descent.forces import MESH_SPACING
 from bigtsne.kernels.barnes_hut import BarnesHut
 from bigtsne.kernels.exact import repel_exactly
+from bigtsne.kernels.maths import to_axes
 from bigtsne.kernels.mesh import Mesh, lay_out
 from bigtsne.kernels.team import Team
 from support import exact_repulsion

@@ -2,6 +2,7 @@ import shutil
 import xml.etree.ElementTree as ET
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -148,3 +149,40 @@ def test_other_dimensions_and_skipped_rows(tmp_path, dims):
 )
 def test_refusals(tmp_path, odd_run, flags, message):
     assert message in cli("plot", odd_run.path, *flags, cwd=tmp_path, expect=2).stderr and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["1_1", "11"],
+        ["01", "1"],
+        ["1.1", "1.10"],
+        ["1,2", "1,3"],
+        [2**60, 2**60 + 1],
+        [f"{'a' * 99}{i}{'b' * 99}" for i in "12"],
+    ],
+)
+def test_labels_that_differ_stay_apart(odd_run, names):
+    shown = legend(odd_run.plot(color=np.array(names * 300)))
+    assert len(set(shown)) == 2 and (set(shown) == set(map(str, names)) or len(names[0]) > 100)
+
+
+def test_labels_that_name_their_rows_are_matched_by_id(tmp_path, odd_run):
+    run = bigtsne.open(shutil.copytree(odd_run.path, tmp_path / "run"))
+    shuffled = pd.Series(KINDS, run.ids, name="series").sample(frac=1, random_state=0)
+    shuffled.to_csv(tmp_path / "file.csv")
+    run.add_labels(shuffled), run.add_labels(tmp_path / "file.csv")
+    assert (run.labels["series"] == KINDS).all() and (run.labels["file"].astype(int) == KINDS).all()
+    with pytest.raises(bigtsne.InputError, match="lack the row 'row 7'"):
+        run.add_labels(shuffled.rename({"row 7": "other"}))
+    (tmp_path / "short.csv").write_text("cluster\n" + "1\n" * 599)
+    with pytest.raises(bigtsne.InputError, match="599 values"):
+        run.add_labels(tmp_path / "short.csv")
+    run.add_labels("<b>kind</b>")
+    assert list(run.labels) == ["<b>kind</b>", "series", "file"]
+
+
+def test_a_marker_is_shown_on_the_runs_own_scale(tmp_path, small):
+    bar = bigtsne.run(small, tmp_path / "run", arcsinh=2, iterations=5).plot(color=3).axes[1]
+    assert bar.get_ylabel() == "arcsinh(3 / 2)"
+    assert bar.get_ylim() == pytest.approx(np.quantile(np.arcsinh(X[:, 3] / 2), [0.01, 0.99]))

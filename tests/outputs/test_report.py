@@ -59,7 +59,7 @@ def test_the_curve_is_the_kl_along_the_way(tmp_path, medium):
         (np.vstack([X, X[:200]]), {}, "50% of the rows have exact duplicates"),
         (X, {"iterations": 110}, "had not settled"),
         (np.random.default_rng(0).normal(size=(600, 200)), {}, "Trustworthiness is only"),
-        (X[:4], {"perplexity": 2}, "too high"),
+        (X[:4], {"perplexity": 2.5}, "too high"),
     ],
 )
 def test_findings(tmp_path, data, options, finding):

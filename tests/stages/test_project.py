@@ -6,16 +6,10 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import zarr
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import bigtsne
-from bigtsne.kernels.field import Field
-from bigtsne.kernels.hashes import row_hashes
-from bigtsne.kernels.team import Team
 from support import SURVIVAL, an_anndata, blobs, cli, fcs_bytes, save_anndata, snapshot, table_of
 
 X, LABELS = blobs(900)
@@ -32,34 +26,6 @@ def table_run(tmp_path_factory):
     frame = pd.DataFrame(X.astype(float), columns=NAMES).assign(name=[f"r{i}" for i in range(900)], kind=LABELS)
     frame[:600].to_csv(folder / "old.csv", index=False)
     return bigtsne.run(folder / "old.csv", folder / "run", id="name", labels="kind", standardize=True), frame[600:]
-
-
-@pytest.mark.parametrize(("dims", "theta", "dof"), [(1, 0.5, 1), (2, 0.5, 1), (2, 0.5, 0.6), (3, 0.5, 2), (5, 0, 1)])
-def test_a_placed_row_is_at_a_minimum_of_its_cost(dims, theta, dof):
-    rng = np.random.default_rng(0)
-    points = (rng.normal(size=(3000, dims)) * 8).astype("f4")
-    near, p = cKDTree(points).query(points[:40] + 0.3, 20)[1], rng.dirichlet(np.ones(20), 40)
-
-    def w(y):
-        return (1 + cdist(y, points, "sqeuclidean") / dof) ** -dof
-
-    level = w(points).sum(1).mean() - 1
-
-    def cost(y):
-        return -1.5 * (p * np.log(np.take_along_axis(w(y), near, 1))).sum(1) + w(y).sum(1) / level
-
-    field = Field(points, dof, theta, Team(2))
-    assert field.level == pytest.approx(level, rel=0.04)
-    y = field.place(np.arange(41) * 20, near.ravel(), p.ravel(), 1.5)
-    slopes = [(cost(y + h) - cost(y - h)) / 2e-4 for h in np.eye(dims) * 1e-4]
-    assert np.abs(slopes).max() < 0.04 and (cost(y) < cost(points[near[:, 0]]) + 1e-3).all()
-
-
-@given(arrays("f4", (5, 4), elements=st.sampled_from([0.0, -0.0, 1.0, -1.0, 2.5])))
-def test_row_hashes_follow_the_values_alone(x):
-    hashes = row_hashes(x)
-    assert (hashes == row_hashes(x.astype(float))).all() and (hashes == row_hashes(scipy.sparse.csr_array(x))).all()
-    assert ((hashes[:, None] == hashes) == (x[:, None] == x).all(2)).all()
 
 
 def test_a_place_does_not_depend_on_the_batch_or_the_cluster(tmp_path):
@@ -187,3 +153,27 @@ def test_transform_survives_a_pickle():
     y = fitted.transform(X[600:])
     assert (LABELS[cKDTree(fitted.embedding_).query(y)[1]] == LABELS[600:]).mean() > 0.98
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).transform(X[600:]), y)
+
+
+def test_sparse_distances_onto_a_map_of_dense_ones(tmp_path):
+    matrix = cdist(X, X[:600])
+    run, new = bigtsne.run(matrix[:600], tmp_path / "run", kind="distances"), matrix[600:]
+    new = np.where(new <= np.sort(new)[:, [100]], new, 0)
+    new[0] = 0
+    y = run.project(scipy.sparse.csr_array(new))
+    assert np.isnan(y[0]).all() and np.abs(y[1:] - run.project(matrix[601:])).max() < 0.01
+
+
+def test_the_array_that_an_anndata_gave_by_default_is_inherited(tmp_path):
+    adata = an_anndata()
+    pca = adata.obsm.pop("X_pca")
+    run = bigtsne.run(adata, tmp_path / "run")
+    adata.obsm["X_pca"] = pca
+    np.testing.assert_array_equal(run.project(save_anndata(adata, tmp_path / "a.h5ad")), run.embedding)
+
+
+def test_given_columns_match_by_name_and_the_runs_input_is_safe(table_run):
+    run, new = table_run
+    np.testing.assert_array_equal(run.project(new, columns=NAMES[::-1]), run.project(new))
+    with pytest.raises(bigtsne.InputError, match="of its input"):
+        run.project(new, run.status["inputs"][0], force=True)

@@ -79,6 +79,8 @@ def test_on_a_cluster_the_maps_run_side_by_side(tmp_path, medium, ours):
 def test_the_command(tmp_path, small):
     printed = cli("sweep", small, "--out", tmp_path / "s", "--perplexity", "10,30", "--iterations", 30).stdout
     assert "perplexity-10: KL" in printed and "sheet.png" in printed
+    again = cli("sweep", small, "--out", tmp_path / "s", "--perplexity", "10,30,50", "--iterations", 30, "-v")
+    assert again.stderr.count("descent") == 1
     assert np.isfinite(bigtsne.open(tmp_path / "s/perplexity-30").embedding).all()
     for out, flags, message in (
         ("t", [], "give lists"),

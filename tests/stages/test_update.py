@@ -178,3 +178,21 @@ def test_an_update_resumes_and_runs_on_workers_with_the_same_bytes(tmp_path, ref
         bigtsne.update(first, x, tmp_path / "new", refit=refit, stop=stop, listener=StopInDescent(stop, refit))
     resumed = bigtsne.update(first, x, tmp_path / "new", refit=refit, workers=2, listener=(steps := Steps()))
     assert "graph" not in steps.ran and resumed.embedding.tobytes() == whole.embedding.tobytes()
+
+
+def test_a_repeat_with_other_ids_is_a_change(tmp_path, parent):
+    run = bigtsne.update(parent, frame(X[:1600], range(1600)), tmp_path / "new", init="random")
+    first, rolled = run.embedding, frame(X[:1600], np.roll(range(1600), 1))
+    with pytest.raises(bigtsne.InputError, match="ids changed"):
+        bigtsne.update(parent, rolled, run.path)
+    assert run.state == "done" and run.ids[0] == 0
+    bigtsne.update(parent, rolled, run.path, force=True)
+    assert counts(run)[0] == 0 and (run.embedding != first).any()
+
+
+def test_names_and_labels_outlast_a_bare_array(tmp_path, parent):
+    today = frame(X[:1600], range(1600)).assign(kind=LABELS[:1600])
+    first = bigtsne.run(today[:1500].drop(columns="name"), tmp_path / "first", labels="kind")
+    bare = bigtsne.update(first, X[:1550], tmp_path / "bare")
+    run = bigtsne.update(bare, today.iloc[:, ::-1], tmp_path / "new")
+    assert counts(run) == [1550, 0, 50, 0] and (run.labels["kind"] == LABELS[:1600]).all()

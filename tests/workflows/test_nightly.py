@@ -70,6 +70,7 @@ def test_a_signal_pauses_the_night_and_the_next_one_resumes_it(tmp_path, medium)
         wait_for_descent(tmp_path / "my $runs/.nightly/unfinished")
         job.terminate()
     assert job.returncode == 75 and not (tmp_path / "my $runs/latest").exists()
+    assert subprocess.run(command, env={**how, "INPUT": "absent.npy"}, capture_output=True).returncode == 2
     log = subprocess.run(command, env=how, capture_output=True, text=True, check=True).stderr
     assert "descent" in log and "affinities: graph" not in log
 

@@ -115,7 +115,9 @@ class ParametricTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _check(self) -> None:
         check_count("n_components", self.n_components, MOST_UNITS)
         check_count("max_iter", 1 if self.max_iter is None else self.max_iter, 10**8)
-        check_count("batch_size less one", self.batch_size - 1, MOST_EDGES - 1)
+        check_count("batch_size", self.batch_size, MOST_EDGES, 2)
+        if not isinstance(self.hidden, tuple | list):
+            raise InputError(f"hidden is {self.hidden!r}; it must be a tuple of sizes, such as (256, 256)")
         for units in self.hidden:
             check_count("a size in hidden", units, MOST_UNITS)
         for name in ("exaggeration", "learning_rate", *["dof"] * (self.dof != "learn")):
@@ -153,6 +155,7 @@ class ParametricTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _adopt(self, net: Any, origin: Origin, recipe: Recipe, frame: Frame) -> Self:
         self._network, self._origin, self._recipe, self._frame = net, origin, recipe, frame
+        self._fitted_with = self.get_params()
         self.dof_ = math.exp(net.log_dof.clamp(-3, 5).item()) if self.dof == "learn" else float(self.dof)
         self.n_features_in_, self._n_features_out = origin.layout.input_width, self.n_components
         return self
@@ -160,6 +163,8 @@ class ParametricTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def transform(self, X: Any) -> Array:
         """Positions for an array, a data frame or files, which are read a slice at a time."""
         check_is_fitted(self)
+        if isinstance(X, Run):
+            raise InputError("a run holds no input to transform; call fit(run), and then transform its rows")
         layout, rows = self._origin.layout, checked(self, X, fitting=False) if _is_plain(X) else X
         source = inherit(self._origin, rows, None, layout.settings, {}).source
         job, out = Job(Bucket(), source, layout, 0, None), np.full((source.rows, self._n_features_out), np.nan, f4)
@@ -178,17 +183,19 @@ class ParametricTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         arrays = {f"network.{name}": tensor.numpy() for name, tensor in self._network.state_dict().items()}
         arrays |= {f"recipe.{name}": np.asarray(value) for name, value in recipe.items() if value is not None}
         arrays |= {"frame.origin": self._frame.origin, "frame.scale": np.asarray(self._frame.scale)}
-        seed = self.random_state if isinstance(self.random_state, numbers.Integral) else None
+        seed = state if isinstance(state := self._fitted_with["random_state"], numbers.Integral) else None
         about = {
             "format": FORMAT,
-            "parameters": {**self.get_params(), "random_state": seed},
+            "parameters": {**self._fitted_with, "random_state": seed},
             "origin": {**self._origin._asdict(), "layout": layout.record()},
             "settings": {**layout.settings.record(), "init": None},
             "dtype": np.dtype(self._frame.dtype).name,
         }
         text = json.dumps(about, default=lambda value: np.asarray(value).tolist())
         with replacing(exports.local_file(path)) as partial:
-            _torch().save_file({name: np.array(a, order="C") for name, a in arrays.items()}, partial, {"bigtsne": text})
+            partial.write_bytes(
+                _torch().save({name: np.array(a, order="C") for name, a in arrays.items()}, {"bigtsne": text})
+            )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -199,7 +206,7 @@ class ParametricTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
         from bigtsne.family.network import Network
 
-        with reading(os.fspath(path)), safe_open(path, "numpy") as file:
+        with reading(os.fspath(path)), safe_open(exports.local(path), "numpy") as file:
             if "bigtsne" not in (file.metadata() or {}):
                 raise InputError(f"{path} was not saved by ParametricTSNE")
             about, names = json.loads(file.metadata()["bigtsne"]), file.keys()

@@ -16,9 +16,9 @@ from bigtsne.stages.request import make_request
 from bigtsne.store.objects import Bucket
 
 
-def check_count(name: str, value: Any, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 1 <= int(value) <= most:
-        raise InputError(f"{name} is {value!r}; it must be a whole number from 1 to {most:,}")
+def check_count(name: str, value: Any, most: int, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} is {value!r}; it must be a whole number from {least} to {most:,}")
 
 
 def check_width(layout: Layout, most: float) -> None:

@@ -54,7 +54,7 @@ class Pen:
             families.append(font_manager.get_font(path).family_name)
         self._style = {"parse_math": False, "usetex": False, "fontfamily": families}
 
-    def write(self, artist: Any, text: str, longest: int = 48) -> Any:
+    def write(self, artist: Any, text: str, longest: int = 100) -> Any:
         artist.set(text="\n".join(self._lettering.shown(line, longest) for line in text.split("\0")), **self._style)
         return artist
 
@@ -80,7 +80,7 @@ def views(axes: Array, colours: Colouring, dims: int) -> list[Panel]:
 
 
 def one_for_each(axes: Array, colours: Colouring) -> list[Panel]:
-    """Each category in its colour, on all rows in grey."""
+    """Each category in its colour, on all rows in grey, along the first two axes."""
     if colours.categories is None or len(colours.categories) > DISTINCT:
         found = "no categories" if colours.categories is None else f"{len(colours.categories):,} categories"
         raise InputError(f"--panels needs --color with up to {DISTINCT} categories, and {colours.name!r} has {found}")
@@ -152,7 +152,7 @@ def compose(
 ) -> MapFigure:
     """A grid of panels `side` inches wide, and the key to their colours on the right."""
     columns = min(columns or (3 if len(panels) <= 3 else math.ceil(len(panels) ** 0.5)), len(panels))
-    rows, pixels = -(-len(panels) // columns), round(side * dpi)
+    rows, pixels = -(-len(panels) // columns), round(side * dpi) if math.isfinite(side * dpi) else 0
     if not 32 <= pixels <= (MOST_PIXELS / len(panels)) ** 0.5:
         raise InputError(
             f"a panel would be {pixels:,} pixels wide; it must be 32 to {(MOST_PIXELS / len(panels)) ** 0.5:,.0f}"

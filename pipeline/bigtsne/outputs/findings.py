@@ -14,7 +14,7 @@ UNSETTLED = 0.03  # of the KL, lost in the last tenth of the steps; the default 
 def _input(status: Record, figures: dict[str, Any], sigma: Array | None) -> Iterator[str]:
     rows, graph = status["layout"]["rows"], status["graph"]
     perplexity = float(np.max(status["settings"]["perplexity"] or 30)) if graph["weights"] == "perplexity" else 0
-    if perplexity > rows / 4:
+    if perplexity > max(rows / 4, 2):
         yield (
             f"A perplexity of {perplexity:g} is too high for {rows:,} rows: each row counts much of the data as its"
             f" neighbours, so small groups merge. Try {max(rows // 10, 2)}."

@@ -2,20 +2,20 @@
 
 import contextlib
 import functools
+import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
-
-LONGEST = 48
 
 
 class Lettering(NamedTuple):
     paths: list[str]  # of fonts, the usual one first
     lacking: set[str]
 
-    def shown(self, text: str, longest: int = LONGEST) -> str:
+    def shown(self, text: str, longest: int = 100) -> str:
         """On one line. A letter that no font has becomes its escape, so that labels stay apart."""
         text = " ".join(text.split()) or repr(text)
-        text = text if len(text) <= longest else f"{text[: longest * 2 // 3]}...{text[-longest // 4 :]}"
+        if len(text) > longest:  # the mark tells apart labels that differ only in what is cut
+            text = f"{text[: longest - 8]}... #{zlib.crc32(text.encode(errors='replace')) % 4096:03x}"
         return "".join(ascii(c)[1:-1] if c in self.lacking or not c.isprintable() else c for c in text)
 
 

@@ -38,9 +38,10 @@ def whole(axes: Array, side: int, pair: tuple[int, int] = (0, 1)) -> Window:
 
 
 def _marker(radius: float) -> Array:
-    reach = np.arange(-int(radius), int(radius) + 1)
+    radius = round(radius)
+    reach = np.arange(-radius, radius + 1)
     return np.array(
-        [(a, b) for a in reach for b in reach if a * a + b * b <= radius**2 + (radius > 2) * radius / 3], np.int64
+        [(a, b) for a in reach for b in reach if a * a + b * b <= radius**2 + (radius > 1) * radius], np.int64
     ).reshape(-1, 2)
 
 

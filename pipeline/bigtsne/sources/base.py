@@ -88,6 +88,7 @@ class Source(ABC):
     stride_rows = 1  # rows between the places where reading can start
     filled: float | None = None  # stored values in a row, if it is sparse
     held_bytes = 0  # that stay in the driver's memory
+    key: str | None = None  # of the array that was read, in an AnnData
     ids: str | None = None  # the annotation that names the rows, unless --id names another
     labels: tuple[str, ...] = ()  # the annotations that label them, unless --labels names others
     spare: Collection[str] = ()  # columns that are no features unless --columns names them
@@ -173,7 +174,9 @@ class Source(ABC):
         if found := match(name, self.annotations()):
             return self._annotation(found)
         if self.column_called(name) is None:
-            known = listing(list(dict.fromkeys([*self.annotations(), *(self.names or [])]))) or "none"
+            known = (
+                listing(list(dict.fromkeys([*self.annotations(), *(self.names or []), *self.aliases])), 100) or "none"
+            )
             raise InputError(f"{name!r} is neither a file nor a column of {self.name}. Its named columns are: {known}")
         one, height = copy.copy(self).select([name]), min(max((1 << 24) // self.row_bytes, 1), BATCH_ROWS)
         return (one.dense(at, min(at + height, self.rows))[:, 0] for at in range(0, self.rows, height))

@@ -25,6 +25,7 @@ class Joined(Source):
         self.held_bytes = sum(part.held_bytes for part in parts)
         if any(part.filled is not None for part in parts):
             self.filled = sum((part.filled or part.full_width) * part.rows for part in parts) / max(self.rows, 1)
+        self.key = first.key
         self.ids = first.ids if all(part.ids == first.ids for part in parts) else None
         self.labels, self.aliases, self.spare, self.scales = (FILE,), first.aliases, first.spare, first.scales
 

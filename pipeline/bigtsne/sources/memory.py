@@ -119,7 +119,7 @@ def _from_anndata(data: Any, settings: Settings) -> Source:
     names = None if key.startswith("obs") else list(map(str, data.var_names))
     beside = {"obs_names": data.obs_names, **{str(name): data.obs[name] for name in data.obs}}
     source = ArraySource(_plain(arrays[key], settings), key, names, beside)
-    source.ids = "obs_names"
+    source.ids, source.key = "obs_names", key
     return source
 
 

@@ -133,7 +133,11 @@ def open_tree(tree: Tree, settings: Settings) -> Source:
                 key: shape for name in groups for key, shape in shapes(root[name], name).items() if len(shape) == 2
             }
             found = {key: shape for key, shape in found.items() if not key.startswith("raw/var")}
-            return NodeSource(tree, root, anndata_key(tree.name, found, settings), settings, annotated.columns(root))
+            source = NodeSource(
+                tree, root, key := anndata_key(tree.name, found, settings), settings, annotated.columns(root)
+            )
+            source.key = key
+            return source
         found = shapes(root)
         key = pick(tree.name, found, settings.key)
         beside = [

@@ -39,6 +39,8 @@ def differences(record: Record, job: Job) -> list[str]:
         found.append("it is not an update of that map" if job.parent else "it is an update of another run")
     elif record["digests"].get("refit") != job.digests.get("refit"):
         found.append("it was made with --refit" if "refit" in record["digests"] else "it was made without --refit")
+    if "ids" in job.digests and record["digests"].get("ids") != job.digests["ids"]:
+        found.append("the rows' ids changed")
     if record["digests"].get("init") != job.digests.get("init"):
         named.setdefault("init", "the values of the --init file changed")
     elif "init" in job.digests:

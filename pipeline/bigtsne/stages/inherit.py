@@ -14,21 +14,23 @@ from bigtsne.sources.labels import label_columns
 from bigtsne.stages.job import Job
 from bigtsne.stages.layout import Layout
 from bigtsne.stages.survey import SURVEY
-from bigtsne.store.run import read_run
+from bigtsne.store.labels import stored_labels
 
 
 class Origin(NamedTuple):
     """How a run read its input."""
 
     layout: Layout
+    key: str | None  # within an AnnData, even if it was not asked for
     label_columns: list[str]
     names: list[str] | None  # of the columns that were mapped
     scales: dict[str, str]  # on which some of them were recorded
 
 
 def origin_of(run: Job) -> Origin:
-    columns = json.loads(run.part(SURVEY).array("columns").tobytes())
-    return Origin(run.layout, read_run(run.objects)["label_columns"], **columns)
+    origin = Origin(run.layout, **json.loads(run.part(SURVEY).array("columns").tobytes()))
+    added = [entry["name"] for entry in stored_labels(run.objects) if entry.get("from_input")]
+    return origin._replace(label_columns=list(dict.fromkeys(origin.label_columns + added)))
 
 
 class Inherited(NamedTuple):
@@ -70,7 +72,8 @@ def _open(data: Any, settings: Settings, given: dict[str, Any], reserved: list[s
 def _line_up(source: Source, settings: Settings, names: list[str], reserved: list[str]) -> Settings:
     """Choose the run's columns by name, in the run's order."""
     by_marker = settings.columns is not None and all(map(source.column_called, settings.columns))
-    if source.column_names() == names or by_marker:
+    moved = by_marker and (not set(settings.columns or ()) <= set(names))  # a marker may be on another detector
+    if source.column_names() == names or moved:
         return settings
     source.select(names, reserved)
     places = zip(names, source.chosen.tolist(), strict=False)
@@ -80,11 +83,15 @@ def _line_up(source: Source, settings: Settings, names: list[str], reserved: lis
 def inherit(run: Origin, data: Any, labels: Any, settings: Settings, given: dict[str, Any]) -> Inherited:
     """`settings` are the run's, with those `given` in their place. Inherited labels that the input lacks are left."""
     theirs = run.label_columns
-    reserved = [*label_columns(labels), *(name for name in theirs if "columns" not in given)]
+    reserved = [
+        *label_columns(labels),
+        *(name for name in theirs if "columns" not in given and name not in (run.names or ())),
+    ]
+    settings = dataclasses.replace(settings, key=settings.key or run.key)
     source, settings = _open(data, settings, given, reserved)
     if settings.id and "id" not in given and not _has(source, settings.id):
         settings = dataclasses.replace(settings, id=None)
-    if run.names and source.names and "columns" not in given:
+    if run.names and source.names and ("columns" not in given or set(source.column_names() or ()) == set(run.names)):
         settings = _line_up(source, settings, run.names, [*reserved, *filter(None, [settings.id])])
     if source.width != run.layout.input_width:
         wanted = "a column for each of its rows" if run.layout.supplied else f"{run.layout.input_width:,}"

@@ -37,15 +37,20 @@ def _id_text(job: Job) -> Iterator[list[Any]]:
 
 def _id_hashes(job: Job, rows: Array, owner: str) -> Array:
     def hashed(text: list[Any]) -> Array:
-        if None in text:
-            raise InputError(f"{owner} has rows with no id, so they cannot be matched; fill in {job.settings.id!r}")
+        text = ["" if one is None else one for one in text] if None in text else text
         return np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, text)), np.uint64, len(text))
 
     hashes = np.concatenate([hashed(text) for text in _id_text(job)])[rows]
+    if (hashes == hashed([None])).any():
+        raise InputError(
+            f"{owner} has rows with no id; fill in {job.settings.id!r}, or pass --id '' to match by content"
+        )
     ordered = np.sort(hashes)
     for repeated in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
-        name = next(one for text in _id_text(job) for one in text if xxhash.xxh3_64_intdigest(one.encode()) == repeated)
-        raise InputError(f"{owner} has the id {name!r} more than once, so rows cannot be matched by id")
+        name = next(
+            one for text in _id_text(job) for one in text if one and xxhash.xxh3_64_intdigest(one.encode()) == repeated
+        )
+        raise InputError(f"{owner} has the id {name!r} more than once; mend that, or pass --id '' to match by content")
     return hashes
 
 

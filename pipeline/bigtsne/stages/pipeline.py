@@ -25,7 +25,7 @@ from bigtsne.stages.match import MATCH
 from bigtsne.stages.monitor import Listener, Monitor
 from bigtsne.stages.neighbors import NEIGHBORS
 from bigtsne.stages.optimize import given_start
-from bigtsne.stages.request import Request
+from bigtsne.stages.request import Request, about_columns
 from bigtsne.store import run as stored
 from bigtsne.store.arrays import raw, read_array, write_array
 from bigtsne.store.labels import stored_labels, write_columns
@@ -179,9 +179,7 @@ class Pipeline:
         job = driver.job
         for group in (stored.WORK, job.folder(survey.SURVEY)):
             write_record(self.objects, group, {})
-        source = self.request.source
-        names = source.column_names()
-        columns = {"names": names, "scales": {n: repr(source.scales[n]) for n in names or () if n in source.scales}}
+        columns = about_columns(self.request)
         job.part(survey.SURVEY).commit(record, columns=np.frombuffer(json.dumps(columns).encode(), np.uint8))
         if self.request.start is not None:
             given_start(job).commit(points=self.request.start)

@@ -33,7 +33,20 @@ class Request:
     donor: Objects | None
     parent: Objects | None = None  # the run that this one updates
     digests: dict[str, str] = field(default_factory=dict)  # of what it takes from that run
+    passed_on: dict[str, Any] = field(default_factory=dict)  # what that run knew of its columns
     lends_neighbors: bool = False  # the raw neighbours stay, however large, until the run is done
+
+
+def about_columns(request: Request) -> dict[str, Any]:
+    """For reading later input in the same way. What today's input does not say is the parent's."""
+    source, old = request.source, request.passed_on
+    names = source.column_names()
+    return {
+        "key": source.key or old.get("key"),
+        "label_columns": list(dict.fromkeys(request.label_columns + old.get("label_columns", []))),
+        "names": names or old.get("names"),
+        "scales": {n: repr(source.scales[n]) for n in names or () if n in source.scales} or old.get("scales", {}),
+    }
 
 
 def _read_start(settings: Settings, rows: int) -> Array:
@@ -80,5 +93,5 @@ def request_for(source: Source, data: Any, settings: Settings, resources: Resour
     if donor is not None:
         read_run(donor)
     start = _read_start(settings, source.rows) if settings.given_start else None
-    columns = gather_ids(source, settings.id), gather_labels(labels, source)
+    columns = gather_ids(source, settings.id), gather_labels(labels, source, lambda: gather_ids(source, settings.id))
     return Request(source, layout, resources, addresses(data), label_columns(labels), *columns, start, donor)

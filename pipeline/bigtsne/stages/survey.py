@@ -42,7 +42,7 @@ class Sighting(NamedTuple):
 def plain_rows(layout: Layout, rows: Any) -> Any:
     """In one form whatever the format: dense or CSR as the layout says, of float32 or else float64."""
     kind = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
-    if not layout.sparse:
+    if not layout.sparse and (isinstance(rows, np.ndarray) or not layout.supplied):  # no entry is not a distance of 0
         return np.ascontiguousarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), kind)
     if isinstance(rows, np.ndarray):
         import scipy.sparse

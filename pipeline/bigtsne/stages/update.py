@@ -10,6 +10,7 @@ from bigtsne.errors import InputError
 from bigtsne.kernels.maths import Array
 from bigtsne.settings import Resources, Settings, flag_name
 from bigtsne.sources.base import BATCH_ROWS
+from bigtsne.sources.labels import gather_ids
 from bigtsne.stages.driver import Driver, in_order
 from bigtsne.stages.finish import DRAWING, FINISH
 from bigtsne.stages.finished import reopen
@@ -20,7 +21,7 @@ from bigtsne.stages.optimize import DESCENT, given_start
 from bigtsne.stages.pipeline import Pipeline
 from bigtsne.stages.request import Request, request_for
 from bigtsne.stages.table import input_order
-from bigtsne.store.labels import Column, read_column, stored_ids, stored_labels, write_columns
+from bigtsne.store.labels import Column, column_digest, read_column, stored_ids, stored_labels, write_columns
 from bigtsne.store.records import Record
 from bigtsne.store.run import read_run
 
@@ -53,25 +54,28 @@ def update_request(
 ) -> Request:
     if parent.layout.supplied or settings.kind != "features":
         raise InputError("update needs features: a new row would change every row of distances or similarities")
-    for name in given.keys() & {"init", "restarts"}:
-        raise InputError(f"an update starts from its parent's map, once; leave out {flag_name(name)}")
     for name in ("dims", *(() if refit else SHAPING)):
         if getattr(settings, name) != getattr(parent.settings, name):
             remedy = "make a new run" if name == "dims" else "add --refit"
             raise InputError(
                 f"{flag_name(name)} differs from that of {parent.objects.address}; leave it out or {remedy}"
             )
-    source, found, labels = inherit(origin_of(parent), data, labels, settings, given)
+    source, found, labels = inherit(origin := origin_of(parent), data, labels, settings, given)
     if settings.id and not found.id and not is_bare(source):
         raise InputError(f"the run's rows are named by {settings.id!r}, which {source.name} lacks; give --id")
     if found.id and not stored_ids(parent.objects):
-        raise InputError(f"{parent.objects.address} has no ids to match; leave out --id to match rows by content")
+        raise InputError(f"{parent.objects.address} has no ids to match; pass --id '' to match rows by content")
     _check_loss(parent.layout.rows - source.rows, parent, resources)
     request = request_for(source, data, found, resources, labels)
     digests = {"parent": fingerprint(parent.folder(FINISH)), **({"refit": "yes"} if refit else {})}
     layout = dataclasses.replace(request.layout, lineage="update").check()
     return dataclasses.replace(
-        request, layout=layout, parent=parent.objects, digests=digests, donor=request.donor or parent.objects
+        request,
+        layout=layout,
+        parent=parent.objects,
+        digests=digests,
+        passed_on=origin._asdict(),
+        donor=request.donor or parent.objects,
     )
 
 
@@ -83,6 +87,16 @@ def _carried(column: Column, origin: Array) -> Iterator[Array]:
 
 
 class Update(Pipeline):
+    def _take_over(self, job: Job) -> None:
+        """The ids decide which rows stay, so a repeat with other ids is a change too."""
+        if (
+            (ids := gather_ids(self.request.source, job.settings.id))
+            and job.settings.id
+            and "ids" in self.record.get("digests", ())
+        ):
+            job = job.but(digests={**job.digests, "ids": column_digest(ids)})
+        super()._take_over(job)
+
     def _work(self, driver: Driver) -> None:
         parent = reopen(driver.job.parent)  # type: ignore[arg-type]
         fitted = {"turnover": 0, "unfamiliar": 0, "fitted_rows": parent.layout.rows}
@@ -90,6 +104,7 @@ class Update(Pipeline):
         job = driver.job
         if job.settings.id:
             job = job.but(digests={**job.digests, "ids": (stored_ids(self.objects) or {})["digest"]})
+            self._save(digests={**self.record["digests"], "ids": job.digests["ids"]})
         if self._is_unchanged(job, parent):
             return self._repeat(job, parent)
         driver = self._driver(job)
@@ -128,16 +143,21 @@ class Update(Pipeline):
             driver.adopt(step)
         counts = driver.build(MATCH)
         by_content = " Rows are matched by their exact values; to follow rows that change, use --id."
-        _check_loss(counts["deleted"], parent, self.request.resources, "" if driver.job.settings.id else by_content)
+        _check_loss(
+            0 if self.record.get("work") else counts["deleted"],
+            parent,
+            self.request.resources,
+            "" if driver.job.settings.id else by_content,
+        )
         self._carry_labels(driver, parent, driver.build(MATCH, lambda part: part.array("origin")))
         return counts
 
     def _carry_labels(self, driver: Driver, parent: Job, origin: Array) -> None:
         """Labels that today's input does not bring stay on the unchanged rows."""
-        have = {entry["name"] for entry in stored_labels(self.objects)}
+        have = {column.name for column in self.request.labels}
         lacking = [read_column(parent.objects, e) for e in stored_labels(parent.objects) if e["name"] not in have]
         if lacking:
-            write_columns(self.objects, None, [Column(c.name, _carried(c, origin)) for c in lacking], first=False)
+            write_columns(self.objects, None, [c._replace(batches=_carried(c, origin)) for c in lacking], first=False)
             self._note_labels(driver)
 
     def _refit(self, placing: Driver) -> Driver:

@@ -4,7 +4,9 @@ import functools
 import json
 import re
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +20,11 @@ from bigtsne.store.records import Record, find_record, write_record
 from bigtsne.store.run import LABELS
 
 MOST_WHOLE_CATEGORIES = 256  # whole numbers of more kinds than this are a quantity
+FEW_FRACTIONS = 50  # text such as 1.1 and 1,2 of no more kinds than this names clusters
 MISSING = "(missing)"
+# A label may be `from_input`; `measured`, so never categories; and shown under the run's `arcsinh`.
+ABOUT = ("from_input", "measured", "arcsinh")
+_PADDED = re.compile(r"_|^\s*[-+]?0\d")
 
 
 class Column(NamedTuple):
@@ -26,6 +32,7 @@ class Column(NamedTuple):
 
     name: str
     batches: Iterable[Array]
+    about: Mapping[str, Any] = MappingProxyType({})  # any of ABOUT
 
     def whole(self) -> Array:
         return np.concatenate(list(self.batches))
@@ -84,29 +91,37 @@ def _encode(batch: Array) -> dict[str, Array]:
     }
 
 
-def _write(objects: Objects, column: Column) -> Record:
-    folder, digest, count, text = uuid.uuid4().hex[:12], xxhash.xxh3_64(column.name.encode()), 0, False
-    write_record(objects, f"{LABELS}/{folder}", {})
-    for count, batch in enumerate(column.batches, 1):
-        arrays = _encode(batch)
-        text |= "text" in arrays
+def _encoded(column: Column, digest: Any) -> Iterator[dict[str, Array]]:
+    digest.update(column.name.encode(errors="replace"))
+    for arrays in map(_encode, column.batches):
         for array in arrays.values():
             digest.update(raw(array).data)
+        yield arrays
+
+
+def column_digest(column: Column) -> str:
+    deque(_encoded(column, digest := xxhash.xxh3_64()), maxlen=0)
+    return digest.hexdigest()
+
+
+def _write(objects: Objects, column: Column) -> Record:
+    folder, digest, count, text = uuid.uuid4().hex[:12], xxhash.xxh3_64(), 0, False
+    write_record(objects, f"{LABELS}/{folder}", {})
+    for count, arrays in enumerate(_encoded(column, digest), 1):
+        text |= "text" in arrays
         Part(objects, f"{LABELS}/{folder}/{count - 1}").commit({"text": "text" in arrays}, **arrays)
-    return {"name": column.name, "folder": folder, "batches": count, "text": text, "digest": digest.hexdigest()}
+    stored = {"name": column.name, "folder": folder, "batches": count, "text": text, "digest": digest.hexdigest()}
+    return stored | dict(column.about)
 
 
-def write_columns(
-    objects: Objects, ids: Column | None, labels: Sequence[Column], first: bool = True, measured: Collection[str] = ()
-) -> None:
-    """New labels replace only those of the same name. Those `measured` are quantities, even if they are whole."""
-    old = _catalogue(objects)
-    kept = [entry for entry in old["labels"] if entry["name"] not in {column.name for column in labels}]
-    added = [_write(objects, one) | ({"measured": True} if one.name in measured else {}) for one in labels]
-    new: Record = {
-        "ids": _write(objects, ids) if ids else old["ids"],
-        "labels": added + kept if first else kept + added,
-    }
+def write_columns(objects: Objects, ids: Column | None, labels: Sequence[Column], first: bool = True) -> None:
+    """New labels replace only those of the same name. Unless they go `first`, they take those ones' places."""
+    if len(names := {column.name for column in labels}) < len(labels):
+        twice = next(name for name in names if [column.name for column in labels].count(name) > 1)
+        raise InputError(f"two of the labels are called {twice!r}; rename one")
+    old, added = _catalogue(objects), {column.name: _write(objects, column) for column in labels}
+    entries = (added if first else {}) | {entry["name"]: entry for entry in old["labels"]} | added
+    new: Record = {"ids": _write(objects, ids) if ids else old["ids"], "labels": list(entries.values())}
     write_record(objects, LABELS, new)
     for name in set(objects.children(LABELS)) - {
         "zarr.json",
@@ -129,10 +144,10 @@ def _batches(
 
 
 def read_column(objects: Objects, entry: Record) -> Column:
-    found = _batches(objects, entry)
-    return Column(
-        entry["name"], (values if words is None else np.array(words, object)[values] for values, words in found)
+    batches = (
+        values if words is None else np.array(words, object)[values] for values, words in _batches(objects, entry)
     )
+    return Column(entry["name"], batches, {key: entry[key] for key in ABOUT if key in entry})
 
 
 def _from_numbers(name: str, values: Array, numeric: bool) -> Labels:
@@ -142,7 +157,9 @@ def _from_numbers(name: str, values: Array, numeric: bool) -> Labels:
     known = distinct[~np.isnan(distinct)]
     if len(known) > MOST_WHOLE_CATEGORIES or (known != np.round(known)).any():
         return Labels(name, values.astype(np.float64), None)
-    names = [f"{value:.0f}" for value in known] + [MISSING] * (len(known) < len(distinct))
+    names = [f"{value:.0f}" if isinstance(value, float) else str(value) for value in known.tolist()] + [MISSING] * (
+        len(known) < len(distinct)
+    )
     return Labels(name, np.searchsorted(known, values).astype(np.int32), names)
 
 
@@ -151,27 +168,43 @@ def _in_counting_order(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
-def read_labels(objects: Objects, entry: Record, numeric: bool = False) -> Labels:
-    """Whole numbers of few kinds are categories, unless `numeric`."""
-    whole_too = numeric or entry.get("measured", False)
+def _as_numbers(words: list[str | None], rows: int, forced: bool) -> Array | None:
+    """Numbers as a text file gives them, unless they are names: 007, 1_1, or a few such as 1.1 and 1.10."""
+    try:
+        numbers = np.array([np.nan if word in (None, "NA") else float(str(word).replace(",", ".")) for word in words])
+    except ValueError:
+        return None
+    known = numbers[~np.isnan(numbers)]
+    if forced or len(words) > MOST_WHOLE_CATEGORIES:
+        return numbers
+    few_fractions = len(known) <= min(FEW_FRACTIONS, rows / 4) and (known != np.round(known)).any()
+    names = few_fractions or len(np.unique(known)) < len(known) or any(_PADDED.search(word or "") for word in words)
+    return None if names else numbers
+
+
+def _read_labels(objects: Objects, entry: Record, numeric: bool) -> Labels:
+    name, quantity, found = entry["name"], numeric or entry.get("measured", False), _batches(objects, entry)
     if not entry["text"]:
-        return _from_numbers(
-            entry["name"], np.concatenate([values for values, _ in _batches(objects, entry)]), whole_too
-        )
+        return _from_numbers(name, np.concatenate([values for values, _ in found]), quantity)
     places: dict[str | None, int] = {}
-    found = _batches(objects, entry)
     codes = np.concatenate(
         [np.array([places.setdefault(w, len(places)) for w in words or ()], np.int32)[c] for c, words in found]
     )
-    try:  # as a text file gives them
-        numbers = np.array([np.nan if word in (None, "NA") else float(str(word).replace(",", ".")) for word in places])
-        return _from_numbers(entry["name"], numbers[codes], whole_too)
-    except ValueError:
-        if numeric:
-            raise InputError(f"{entry['name']!r} holds text, so it has no colour bar") from None
-        names = np.array([MISSING if word is None else word for word in places], object)
-        order = np.argsort(names if len(names) > 10_000 else np.array(list(map(_in_counting_order, names)), object))
-        return Labels(entry["name"], np.argsort(order).astype(np.int32)[codes], names[order].tolist())
+    if (numbers := _as_numbers(list(places), len(codes), quantity)) is not None:
+        return _from_numbers(name, numbers[codes], quantity)
+    if numeric:
+        raise InputError(f"{name!r} holds text, so it has no colour bar")
+    names = np.array([MISSING if word is None else word for word in places], object)
+    order = np.argsort(names if len(names) > 10_000 else np.array(list(map(_in_counting_order, names)), object))
+    return Labels(name, np.argsort(order).astype(np.int32)[codes], names[order].tolist())
+
+
+def read_labels(objects: Objects, entry: Record, numeric: bool = False) -> Labels:
+    """Whole numbers of few kinds are categories, unless `numeric`."""
+    labels = _read_labels(objects, entry, numeric)
+    if (cofactor := entry.get("arcsinh")) and labels.categories is None:
+        return Labels(f"arcsinh({labels.name} / {cofactor:g})", np.arcsinh(labels.values / cofactor), None)
+    return labels
 
 
 class Lookup:
