@@ -175,6 +175,9 @@ def test_labels_that_name_their_rows_are_matched_by_id(tmp_path, odd_run):
     assert (run.labels["series"] == KINDS).all() and (run.labels["file"].astype(int) == KINDS).all()
     with pytest.raises(bigtsne.InputError, match="lack the row 'row 7'"):
         run.add_labels(shuffled.rename({"row 7": "other"}))
+    shuffled.to_frame().assign(more="x").to_csv(tmp_path / "wide.csv")
+    with pytest.raises(bigtsne.InputError, match="several columns"):
+        run.add_labels(tmp_path / "wide.csv")
     (tmp_path / "short.csv").write_text("cluster\n" + "1\n" * 599)
     with pytest.raises(bigtsne.InputError, match="599 values"):
         run.add_labels(tmp_path / "short.csv")

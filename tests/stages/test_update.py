@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import pdist
+from sklearn.datasets import load_digits
 
 import bigtsne
 from bigtsne.stages.match import pair_up
@@ -77,6 +78,13 @@ def test_new_kinds_form_clusters_of_their_own(tmp_path, dims):
     near = cKDTree(run.embedding).query(run.embedding[~old], 11)[1]
     assert (LABELS[near] == LABELS[~old, None]).mean() > 0.95
     assert run.status["update"]["unfamiliar"] == (~old).sum() and "--refit" in cli("status", run.path).stdout
+
+
+@pytest.mark.parametrize("digit", [1, 8, 9])
+def test_a_digit_that_lies_among_the_others_still_forms_its_own_cluster(tmp_path, digit):
+    x, digits = load_digits(return_X_y=True)
+    y = bigtsne.update(bigtsne.run(x[digits != digit], tmp_path / "old"), x, tmp_path / "new").embedding
+    assert (digits[cKDTree(y).query(y[digits == digit], 11)[1][:, 1:]] == digit).mean() > 0.85
 
 
 def test_more_of_a_known_kind_stays_with_it(tmp_path):

@@ -52,9 +52,15 @@ def _clusters(p: Any) -> list[Array]:
     return sorted((group for group in groups if len(group) >= LEAST_CLUSTER), key=len, reverse=True)[:MOST_CLUSTERS]
 
 
-def _is_new_kind(familiarity: Array) -> bool:
-    """Many more rows of a known kind have old rows all through them. A new kind has them only along its edge."""
-    return bool(np.quantile(familiarity, 0.25) <= 0.45 * familiarity.mean() + 0.003)
+def _is_new_kind(edges: Any, known: Array, familiarity: Array) -> bool:
+    """Many more rows of a known kind have old rows all through them, and as their very nearest too.
+
+    A large new kind has them only along its edge, and a small one only among its farther neighbours.
+    """
+    edges = edges.copy()
+    edges.data[known[edges.indices]] *= 2
+    nearest_is_old, old_share = known[edges.argmax(1)].mean(), (normalised(edges) @ known.astype(f4)).mean()
+    return bool(np.quantile(familiarity, 0.25) <= 0.45 * familiarity.mean() + 0.003 or nearest_is_old < 0.55 * old_share)
 
 
 def _radius(points: Array) -> float:
@@ -130,7 +136,7 @@ def begin(p: Any, points: Array, settings: Settings, team: Team, map_alone: Call
     points[:moving][homeless] = field.place(links.indptr, links.indices, links.data, settings.exaggeration)
     strangers = np.flatnonzero(homeless & (familiarity < UNFAMILIAR))
     clusters = _clusters(own := p[strangers][:, strangers]) if len(strangers) >= LEAST_CLUSTER else []
-    if clusters := [members for members in clusters if _is_new_kind(familiarity[strangers[members]])]:
+    if clusters := [one for one in clusters if _is_new_kind(p[strangers[one]], known, familiarity[strangers[one]])]:
         alone, room = map_alone(strangers, own), _Room(old, field, settings)
         with one_blas_thread():
             for members in clusters:

@@ -46,13 +46,20 @@ def _read_text(address: str, rows: int) -> tuple[list[str | None], list[str] | N
         text = decode(address, file.read())[0]
     for separator in ",\t;":
         lines = [line.cells for line in split(text, separator, None)]
+        if all(len(cells) == 3 and not cells[2] for cells in lines):  # a separator ends each line
+            lines = [cells[:2] for cells in lines]
         if (
             len(lines) > 1
             and all(len(cells) == 2 for cells in lines[1:])
             and (len(lines[0]) == 1 or lines[0][0] in ("", *SAVED_INDEX))
         ):
             return [cells[1] or None for cells in lines[1:]], [cells[0] for cells in lines[1:]]
-        if ".txt" not in address.lower() and lines and all(len(cells) > 1 and all(cells[:2]) for cells in lines):
+        if (
+            ".txt" not in address.lower()
+            and lines[1:]
+            and all(len(cells) > 1 and all(cells[:2]) for cells in lines[1:])
+            and len(lines[0]) > 1
+        ):
             raise InputError(f"the labels {address} have several columns; keep only the one that holds the labels")
     values = [",".join(cells).strip(" ,;\t") or None for cells in csv.reader(text.splitlines())]
     while len(values) > rows and values[-1] is None:
