@@ -60,7 +60,9 @@ def _is_new_kind(edges: Any, known: Array, familiarity: Array) -> bool:
     edges = edges.copy()
     edges.data[known[edges.indices]] *= 2
     nearest_is_old, old_share = known[edges.argmax(1)].mean(), (normalised(edges) @ known.astype(f4)).mean()
-    return bool(np.quantile(familiarity, 0.25) <= 0.45 * familiarity.mean() + 0.003 or nearest_is_old < 0.55 * old_share)
+    return bool(
+        np.quantile(familiarity, 0.25) <= 0.45 * familiarity.mean() + 0.003 or nearest_is_old < 0.64 * old_share
+    )
 
 
 def _radius(points: Array) -> float:
