@@ -56,6 +56,13 @@ def _id_hashes(job: Job, rows: Array, owner: str) -> Array:
 
 def pair_up(ours: Array, theirs: Array) -> Array:
     """For each of our keys, the place of an equal one of theirs, or -1. The nth copy gets the nth copy."""
+    both = min(len(ours), len(theirs))
+    alike = int(np.append(ours[:both] != theirs[:both], True).argmax())  # data that only grows needs no sorting
+    rest = _pair_sorted(ours[alike:], theirs[alike:]) if alike < both else np.full(len(ours) - alike, -1)
+    return np.concatenate([np.arange(alike), np.where(rest < 0, -1, rest + alike)])
+
+
+def _pair_sorted(ours: Array, theirs: Array) -> Array:
     mine, other = (np.argsort(keys, kind="stable") for keys in (ours, theirs))
     ours, theirs = ours[mine], theirs[other]
     at = np.searchsorted(theirs, ours) + np.arange(len(ours)) - np.searchsorted(ours, ours)
