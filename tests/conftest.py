@@ -14,6 +14,12 @@ from survival import can_unshare
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+SLOWEST = ("test_targets.py", "test_graph.py", "test_slurm.py", "test_distributed.py", "test_nightly.py", "test_s3.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that neither core is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
 
 
 @pytest.fixture(scope="session")
