@@ -17,6 +17,8 @@ import bigtsne
 import survival
 from bigtsne.descent.loop import Descent
 from bigtsne.stages import driver
+from bigtsne.store.checkpoints import Checkpoints
+from bigtsne.store.objects import Folder
 from support import COMMAND, SURVIVAL, SURVIVAL_FLAGS, Steps, blobs, cli, spawn, wait_for_descent
 
 
@@ -150,6 +152,14 @@ def test_every_task_can_run_twice_at_once(tmp_path, medium, unbroken, monkeypatc
     np.testing.assert_array_equal(
         bigtsne.run(medium, tmp_path / "run", checkpoint_every=0.02, **SURVIVAL).embedding, unbroken
     )
+
+
+def test_a_checkpoint_may_be_cleared_away_while_it_is_written(tmp_path, monkeypatch):
+    saved, replace = Checkpoints(Folder(tmp_path), "saved"), os.replace
+    saved.save(9, y=np.ones(3))
+    monkeypatch.setattr(os, "replace", lambda *paths: (shutil.rmtree(tmp_path / "saved/2"), replace(*paths)))
+    saved.save(2, y=np.zeros(3))
+    assert saved.latest()[0] == 9
 
 
 @pytest.mark.parametrize("how", ["SIGTERM", "SIGINT", "SIGUSR1", "limit"])

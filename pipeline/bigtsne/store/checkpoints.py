@@ -20,7 +20,9 @@ class Checkpoints(NamedTuple):
         return [(step, Part(self.objects, f"{self.path}/{step}")) for step in steps]
 
     def save(self, step: int, **arrays: Array) -> None:
-        Part(self.objects, f"{self.path}/{step}").commit({"arrays": list(arrays)}, **arrays)
+        # A second copy that is further on may clear this folder away, and then its own checkpoint is the better one.
+        with contextlib.suppress(FileNotFoundError, FileExistsError):
+            Part(self.objects, f"{self.path}/{step}").commit({"arrays": list(arrays)}, **arrays)
         for _, part in [pair for pair in self._newest_first() if pair[0] <= step][KEPT:]:
             part.discard()
 
